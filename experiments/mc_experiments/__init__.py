@@ -1,0 +1,1 @@
+"""What the scripts in `experiments/` and the `mc-optax` command call."""

@@ -1,0 +1,45 @@
+"""The `mc-optax` command, whose subcommands are the scripts in `experiments/`."""
+
+import importlib
+import signal
+import sys
+from typing import NamedTuple
+
+from mc_experiments.errors import UserError
+
+
+class Command(NamedTuple):
+    summary: str
+    extra: str  # installs what the command imports
+
+
+COMMANDS = {
+    "train": Command("train an image classifier", "experiments"),
+    "register": Command("register one image to another", "registration"),
+}
+
+
+def run(name: str, args: list[str] | None = None) -> None:
+    """Run one command. Faults of the input end in a message and a non-zero status."""
+    try:
+        import tyro
+
+        command = importlib.import_module(f"mc_experiments.commands.{name}")
+        command.run(tyro.cli(command.Options, args=args, prog=f"mc-optax {name}"))
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {error}. Install mc-optax with its `{COMMANDS[name].extra}` extra.")
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def main() -> None:
+    name, *args = sys.argv[1:] or ["--help"]
+    listing = "\n".join(f"  {key:<10} {command.summary}" for key, command in COMMANDS.items())
+    if name in COMMANDS:
+        run(name, args)
+    elif name in ("-h", "--help"):
+        print(f"usage: mc-optax COMMAND [--help]\n\n{listing}")
+    else:
+        sys.exit(f"error: there is no command {name!r}. The commands are:\n{listing}")

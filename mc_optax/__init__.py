@@ -1,0 +1,1 @@
+"""Moment Centralization for Optax."""
