@@ -1,0 +1,95 @@
+"""The command's optimizers: the ITK paper's Adam, and rules fitted to the images' geometry."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import optax
+import SimpleITK as sitk
+
+import mc_optax as mc
+from mc_experiments.errors import UserError
+from mc_experiments.registration.bspline import ORDER, ControlGrid
+from mc_experiments.registration.images import direction
+from mc_experiments.registration.metric import tensordot
+
+Factory = Callable[..., optax.GradientTransformation]
+
+FIRST_RATE = 1 / 7  # of the distance between control points
+HALVING_ITERATION = 30
+
+
+def itk_adam(
+    learning_rate: float = 0.1, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8
+) -> optax.GradientTransformation:
+    """Equations 1-3 of Ajani and Bharadwaj (2019): Adam with `eps` inside the root."""
+    return optax.chain(
+        mc.scale_by_adam(b1, b2, eps=0.0, eps_root=eps, moment_transform=optax.identity()),
+        optax.scale_by_learning_rate(learning_rate),
+    )
+
+
+def falling_rate(iteration: jax.typing.ArrayLike) -> jax.typing.ArrayLike:
+    """Level at first, then falling fast. A short run is thus the start of a long one."""
+    return 1 / (1 + (iteration / HALVING_ITERATION) ** 3)
+
+
+def fit_to_grid(
+    rule: Factory,
+    grid: ControlGrid,
+    learning_rate: float | None = None,
+    b1: float = 0.6,
+    b2: float = 0.9,
+) -> optax.GradientTransformation:
+    """`rule` with a falling rate, blind to the images' direction and units.
+
+    It works along the fixed image's own axes, each with its own rate, so that the steps across a
+    thin volume are short and a single slice stays in its plane.
+    """
+    image = grid.image
+    cells = (np.array(image.GetSize()) - 1) * image.GetSpacing() / (grid.points - ORDER)
+    rates = FIRST_RATE * cells if learning_rate is None else learning_rate * (cells > 0)
+    variance = sitk.GetArrayViewFromImage(image).var(dtype=np.float64)
+    return optax.chain(
+        _mix_components((direction(image) * cells / variance).T),
+        rule(falling_rate, b1=b1, b2=b2),
+        _mix_components(direction(image) * rates),
+    )
+
+
+def _mix_components(matrix: np.ndarray) -> optax.GradientTransformation:
+    return optax.stateless(lambda field, _: tensordot(matrix.astype(np.float32), field, 1))
+
+
+RULES: dict[str, Factory] = {
+    "adam": optax.adam,
+    "adam_mc": mc.adam_mc,
+    "adam_mc_paper": functools.partial(mc.adam_mc, max_shift=None),
+    "radam": optax.radam,
+    "radam_mc": mc.radam_mc,
+    "radam_mc_paper": functools.partial(mc.radam_mc, max_shift=None),
+    "adabelief": optax.adabelief,
+    "adabelief_mc": mc.adabelief_mc,
+    "adabelief_mc_paper": functools.partial(mc.adabelief_mc, max_shift=None),
+}
+OPTIMIZERS: dict[str, Factory] = {
+    "itk_adam": lambda grid, **tuning: itk_adam(**tuning),
+    **{name: functools.partial(fit_to_grid, rule) for name, rule in RULES.items()},
+}
+
+
+def make_optimizer(
+    name: str, grid: ControlGrid, **tuning: float | None
+) -> optax.GradientTransformation:
+    """An entry of `OPTIMIZERS`. A `learning_rate`, `b1` or `b2` that is None keeps its default."""
+    if name not in OPTIMIZERS:
+        raise UserError(f"there is no optimizer {name!r}. Choose from: {', '.join(OPTIMIZERS)}.")
+    given = {key: value for key, value in tuning.items() if value is not None}
+    for key, value in given.items():
+        if key == "learning_rate" and not 0 < value < math.inf:
+            raise UserError(f"the learning rate must be a positive number, but it is {value}.")
+        if key != "learning_rate" and not 0 <= value < 1:
+            raise UserError(f"{key} must be at least 0 and under 1, but it is {value}.")
+    return OPTIMIZERS[name](grid, **given)
