@@ -1,0 +1,52 @@
+"""The types in which moments are computed and stored."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+GOLDEN_RATIO_FRACTION = 0x9E3779B9  # of 2**32
+
+
+def inexact(dtype: DTypeLike) -> np.dtype:
+    return np.dtype(dtype if jnp.issubdtype(dtype, jnp.inexact) else jnp.float32)
+
+
+def widen(*dtypes: DTypeLike) -> np.dtype:
+    """The common type of `dtypes`, and at least float32."""
+    return np.result_type(*(d for d in map(inexact, dtypes) if d.itemsize > 4), np.float32)
+
+
+def zero_moment(param: jax.Array, dtype: DTypeLike | None) -> jax.Array:
+    """Zeros sharded like `param`. A real `dtype` cannot hold the moment of a complex leaf."""
+    if dtype is None or (jnp.iscomplexobj(param) and jnp.issubdtype(dtype, jnp.floating)):
+        dtype = widen(jnp.result_type(param))
+    return jnp.zeros_like(param, jax.dtypes.canonicalize_dtype(dtype))
+
+
+def load(stored: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """Optax keeps even a real moment in a complex array if its leaf is complex."""
+    return (stored if jnp.issubdtype(dtype, jnp.complexfloating) else stored.real).astype(dtype)
+
+
+def store(moment: jax.Array, dtype: DTypeLike, count: jax.Array) -> jax.Array:
+    """Round to `dtype`; to bfloat16 without bias, as small changes would otherwise be lost."""
+    if dtype == jnp.bfloat16:
+        return _round_stochastically(moment.astype(jnp.float32), count)
+    return moment.astype(dtype)
+
+
+@jax.custom_jvp
+def _round_stochastically(value: jax.Array, count: jax.Array) -> jax.Array:
+    """Round away from zero with a probability equal to the share of the gap that is covered.
+
+    The threshold is the fractional part of `count` times the golden ratio. That needs no key in the
+    state, and covers [0, 1) more evenly than random numbers, so errors cancel sooner.
+    """
+    threshold = (count.astype(jnp.uint32) * np.uint32(GOLDEN_RATIO_FRACTION)) >> 16
+    bits = (jax.lax.bitcast_convert_type(value, jnp.uint32) + threshold) >> 16
+    rounded = jax.lax.bitcast_convert_type(bits.astype(jnp.uint16), jnp.bfloat16)
+    return jnp.where(jnp.isnan(value), jnp.nan, rounded)
+
+
+_round_stochastically.defjvps(lambda tangent, *_: tangent.astype(jnp.bfloat16), None)
