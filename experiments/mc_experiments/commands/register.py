@@ -1,6 +1,8 @@
 """`mc-optax register`: deformable registration of two image files."""
 
 import dataclasses
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -58,7 +60,9 @@ def run(options: Options) -> None:
     if output.is_finished(folder, config):
         print("This registration has already been run.")
     else:
-        with output.staged(folder) as stage:
+        with output.staged(folder) as stage, ThreadPoolExecutor() as pool:
+            # Matplotlib loads while XLA compiles, which saves a tenth of a short run.
+            picture = pool.submit(importlib.import_module, "mc_experiments.registration.picture")
             with progress_bar("Registering", options.iterations) as advance:
                 result = register(
                     fixed,
@@ -68,5 +72,6 @@ def run(options: Options) -> None:
                     grid=options.grid,
                     on_iteration=lambda metric: advance(note=f"mean squares {metric:.5g}"),
                 )
-            output.write(stage, config, fixed, moving, result)
+            output.write(stage, config, result)
+            picture.result().save_picture(stage / output.PICTURE, fixed, moving, result.transform)
     print(output.summary(folder))

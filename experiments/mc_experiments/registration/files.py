@@ -13,10 +13,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from mc_experiments.errors import UserError
-from mc_experiments.registration.damage import check_intact
+from mc_experiments.registration.damage import is_complete
 from mc_experiments.registration.images import check_image, check_size
 
 STDERR = 2
+CUT_OFF = "its pixel data is cut off or damaged."
 
 
 def read_image(path: str | Path) -> sitk.Image:
@@ -31,11 +32,14 @@ def read_image(path: str | Path) -> sitk.Image:
             reader.SetImageIO(reader.GetImageIOFromFileName(str(path)))
             reader.ReadImageInformation()
             check_size(reader.GetSize(), str(path))
+            if not is_complete(path, reader):
+                raise UserError(f"cannot read {path}: {CUT_OFF}")
             image = reader.Execute()
         except RuntimeError as error:
             raise UserError(f"cannot read {path}: {_cause(error, _text(log))}") from None
         complaints = _text(log)
-    check_intact(path, reader.GetImageIO(), image, complaints)
+    if "Failed to read directory at offset" in complaints:  # a TIFF that has lost its last pages
+        raise UserError(f"cannot read {path}: {CUT_OFF}")
     sys.stderr.write(complaints)
     if reader.GetImageIO() == "BMPImageIO":  # ITK expands even a grey palette to RGB
         pixels = np.atleast_3d(sitk.GetArrayViewFromImage(image))
@@ -50,7 +54,7 @@ def _cause(error: RuntimeError, complaints: str) -> str:
     if re.search("cannot open data file", complaints, re.IGNORECASE):
         return "the data file that it names (ElementDataFile) is missing or unreadable."
     if "data not read completely" in complaints:
-        return "its pixel data is cut off."
+        return CUT_OFF
     if "Unable to determine ImageIO" in str(error):
         return "it is cut off, unreadable, or not in an image format that SimpleITK knows."
     detail = re.sub(r".*ERROR: (\w+ ?\(\w+\): )?", "", str(error), flags=re.DOTALL)

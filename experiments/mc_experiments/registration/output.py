@@ -13,7 +13,6 @@ import SimpleITK as sitk
 
 from mc_experiments.errors import UserError
 from mc_experiments.registration.driver import Registration
-from mc_experiments.registration.picture import save_picture
 
 IMAGE = "Registered.mhd"
 TRANSFORM = "transform.tfm"
@@ -67,9 +66,8 @@ def staged(folder: Path) -> Iterator[Path]:
             folder.rmdir()
 
 
-def write(
-    folder: Path, config: Config, fixed: sitk.Image, moving: sitk.Image, result: Registration
-) -> None:
+def write(folder: Path, config: Config, result: Registration) -> None:
+    """Write all of `FILES` but the picture."""
     try:
         sitk.WriteImage(result.registered, str(folder / IMAGE))
         sitk.WriteTransform(result.transform, str(folder / TRANSFORM))
@@ -78,7 +76,6 @@ def write(
     rows = enumerate(zip(result.metrics, result.overlaps, strict=True))
     lines = [f"{iteration},{metric:.9g},{overlap:.6g}\n" for iteration, (metric, overlap) in rows]
     (folder / METRICS).write_text("".join(["iteration,metric,overlap\n", *lines]))
-    save_picture(folder / PICTURE, fixed, moving, result.transform)
     record = {
         "initial_metric": result.metrics[0],
         "metric": result.metric,
