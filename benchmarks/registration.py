@@ -48,8 +48,8 @@ class Peer:
 
     def __init__(self, paths: list[Path], sampling: float, iterations: int) -> None:
         self.fixed, self.moving = (sitk.ReadImage(path, sitk.sitkFloat32) for path in paths)
-        mesh = [MESH] * self.fixed.GetDimension()
-        self.transform = sitk.BSplineTransformInitializer(self.fixed, mesh)
+        self.mesh = [MESH] * self.fixed.GetDimension()
+        self.transform = sitk.BSplineTransformInitializer(self.fixed, self.mesh)
         self.method = method = sitk.ImageRegistrationMethod()
         method.SetMetricAsMeanSquares()
         method.SetInterpolator(sitk.sitkLinear)
@@ -103,7 +103,9 @@ def peer_iterations_to(target: float, paths: list[Path], sampling: float, limit:
     peer, reached = Peer(paths, sampling, limit), []
 
     def record() -> None:
-        if not reached and peer.full_metric(peer.transform) <= target:
+        trial = sitk.BSplineTransformInitializer(peer.fixed, peer.mesh)
+        trial.SetParameters(peer.method.GetOptimizerPosition())
+        if not reached and peer.full_metric(trial) <= target:
             reached.append(peer.method.GetOptimizerIteration() + 1)
 
     peer.method.AddCommand(sitk.sitkIterationEvent, record)

@@ -26,7 +26,7 @@ class Options:
     grid: int = settings.GRID
     """Control points along each axis."""
     learning_rate: float | None = None
-    """The first rate, a physical length. Default: 1/7 of the grid spacing; 0.1 for itk_adam."""
+    """The first rate, a physical length. Default: from the grid spacing; 0.1 for itk_adam."""
     b1: float | None = None
     """Decay of the first moment. Default: 0.6; 0.9 for itk_adam."""
     b2: float | None = None
@@ -48,7 +48,8 @@ def run(options: Options) -> None:
     print(f"Device: {jax.devices()[0].device_kind}")
     fixed, moving = read_image(options.fixed), read_image(options.moving)
     tuning = {"learning_rate": options.learning_rate, "b1": options.b1, "b2": options.b2}
-    optimizer = make_optimizer(options.optimizer, ControlGrid(fixed, options.grid), **tuning)
+    grid = ControlGrid(fixed, options.grid)
+    optimizer = make_optimizer(options.optimizer, grid, options.iterations, **tuning)
     config = dataclasses.asdict(options) | {
         "fixed": output.fingerprint(fixed),
         "moving": output.fingerprint(moving),

@@ -63,7 +63,7 @@ def register(
         raise UserError(f"iterations must be 0 or more, but it is {iterations}.")
     control_grid = ControlGrid(fixed, grid)
     if optimizer is None:
-        optimizer = make_optimizer(settings.OPTIMIZER, control_grid)
+        optimizer = make_optimizer(settings.OPTIMIZER, control_grid, iterations)
 
     metrics: list[float] = []
     overlaps: list[float] = []

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 import mc_optax as mc
 from mc_experiments.errors import UserError
+from mc_experiments.registration import settings
 from mc_experiments.registration.bspline import ORDER, ControlGrid
 from mc_experiments.registration.images import direction
 from mc_experiments.registration.metric import tensordot
@@ -18,7 +19,8 @@ from mc_experiments.registration.metric import tensordot
 Factory = Callable[..., optax.GradientTransformation]
 
 FIRST_RATE = 1 / 7  # of the distance between control points
-HALVING_ITERATION = 30
+BELIEF_RATE = FIRST_RATE / 2  # AdaBelief's steps exceed its rate while the gradient is steady
+HALVING_SHARE = 0.3  # of the run
 
 
 def itk_adam(
@@ -31,14 +33,17 @@ def itk_adam(
     )
 
 
-def falling_rate(iteration: jax.typing.ArrayLike) -> jax.typing.ArrayLike:
-    """Level at first, then falling fast. A short run is thus the start of a long one."""
-    return 1 / (1 + (iteration / HALVING_ITERATION) ** 3)
+def falling_rate(iterations: int) -> optax.Schedule:
+    """Level at first, then falling fast. A short run is the start of one of default length."""
+    halving_step = HALVING_SHARE * max(iterations, settings.ITERATIONS)
+    return lambda step: 1 / (1 + (step / halving_step) ** 3)
 
 
 def fit_to_grid(
     rule: Factory,
+    first_rate: float,
     grid: ControlGrid,
+    iterations: int,
     learning_rate: float | None = None,
     b1: float = 0.6,
     b2: float = 0.9,
@@ -50,11 +55,11 @@ def fit_to_grid(
     """
     image = grid.image
     cells = (np.array(image.GetSize()) - 1) * image.GetSpacing() / (grid.points - ORDER)
-    rates = FIRST_RATE * cells if learning_rate is None else learning_rate * (cells > 0)
+    rates = first_rate * cells if learning_rate is None else learning_rate * (cells > 0)
     variance = sitk.GetArrayViewFromImage(image).var(dtype=np.float64)
     return optax.chain(
         _mix_components((direction(image) * cells / variance).T),
-        rule(falling_rate, b1=b1, b2=b2),
+        rule(falling_rate(iterations), b1=b1, b2=b2),
         _mix_components(direction(image) * rates),
     )
 
@@ -63,25 +68,25 @@ def _mix_components(matrix: np.ndarray) -> optax.GradientTransformation:
     return optax.stateless(lambda field, _: tensordot(matrix.astype(np.float32), field, 1))
 
 
-RULES: dict[str, Factory] = {
-    "adam": optax.adam,
-    "adam_mc": mc.adam_mc,
-    "adam_mc_paper": functools.partial(mc.adam_mc, max_shift=None),
-    "radam": optax.radam,
-    "radam_mc": mc.radam_mc,
-    "radam_mc_paper": functools.partial(mc.radam_mc, max_shift=None),
-    "adabelief": optax.adabelief,
-    "adabelief_mc": mc.adabelief_mc,
-    "adabelief_mc_paper": functools.partial(mc.adabelief_mc, max_shift=None),
+RULES: dict[str, tuple[Factory, float]] = {
+    "adam": (optax.adam, FIRST_RATE),
+    "adam_mc": (mc.adam_mc, FIRST_RATE),
+    "adam_mc_paper": (functools.partial(mc.adam_mc, max_shift=None), FIRST_RATE),
+    "radam": (optax.radam, FIRST_RATE),
+    "radam_mc": (mc.radam_mc, FIRST_RATE),
+    "radam_mc_paper": (functools.partial(mc.radam_mc, max_shift=None), FIRST_RATE),
+    "adabelief": (optax.adabelief, BELIEF_RATE),
+    "adabelief_mc": (mc.adabelief_mc, BELIEF_RATE),
+    "adabelief_mc_paper": (functools.partial(mc.adabelief_mc, max_shift=None), BELIEF_RATE),
 }
 OPTIMIZERS: dict[str, Factory] = {
-    "itk_adam": lambda grid, **tuning: itk_adam(**tuning),
-    **{name: functools.partial(fit_to_grid, rule) for name, rule in RULES.items()},
+    "itk_adam": lambda grid, iterations, **tuning: itk_adam(**tuning),
+    **{name: functools.partial(fit_to_grid, *entry) for name, entry in RULES.items()},
 }
 
 
 def make_optimizer(
-    name: str, grid: ControlGrid, **tuning: float | None
+    name: str, grid: ControlGrid, iterations: int = settings.ITERATIONS, **tuning: float | None
 ) -> optax.GradientTransformation:
     """An entry of `OPTIMIZERS`. A `learning_rate`, `b1` or `b2` that is None keeps its default."""
     if name not in OPTIMIZERS:
@@ -92,4 +97,4 @@ def make_optimizer(
             raise UserError(f"the learning rate must be a positive number, but it is {value}.")
         if key != "learning_rate" and not 0 <= value < 1:
             raise UserError(f"{key} must be at least 0 and under 1, but it is {value}.")
-    return OPTIMIZERS[name](grid, **given)
+    return OPTIMIZERS[name](grid, iterations, **given)

@@ -3,7 +3,7 @@ import pytest
 
 from mc_experiments.registration.bspline import ControlGrid
 from mc_experiments.registration.driver import register
-from mc_experiments.registration.optimizers import OPTIMIZERS, make_optimizer
+from mc_experiments.registration.optimizers import OPTIMIZERS, falling_rate, make_optimizer
 
 
 @pytest.mark.parametrize("tuning", [{}, {"learning_rate": 1.0, "b1": 0.5, "b2": 0.99}])
@@ -31,6 +31,11 @@ def test_default_rate_is_a_seventh_of_each_cell_and_falls(scene, learning_rate, 
         update, state = optimizer.update(gradient, state)
         steps.append(-update[:, 0, 0])
     np.testing.assert_allclose([steps[0], 2 * steps[30]], [expected, expected], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("iterations", "halving_step"), [(20, 30), (100, 30), (1000, 300)])
+def test_only_a_long_run_stretches_the_schedule(iterations, halving_step):
+    assert falling_rate(iterations)(halving_step) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("name", [name for name in OPTIMIZERS if not name.endswith("_paper")])
