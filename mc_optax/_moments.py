@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from mc_optax._checks import check_moment_dtype, checked_number, empty_state
 from mc_optax._precision import load, widen, zero_moment
 from mc_optax._scalars import Scalars
 
-State = optax.ScaleByAdamState | optax.ScaleByBeliefState
+State: TypeAlias = optax.ScaleByAdamState | optax.ScaleByBeliefState
 
 
 def scale_by_rule(

@@ -15,6 +15,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "train": Command("train an image classifier", "experiments"),
+    "reproduce": Command("run the paper's grid, or part of it, and write a report", "experiments"),
     "register": Command("register one image to another", "registration"),
 }
 

@@ -17,7 +17,7 @@ class Advance(Protocol):
 
 
 @contextlib.contextmanager
-def progress_bar(description: str, total: int) -> Iterator[Advance]:
+def progress_bar(description: str, total: int, shown: bool = True) -> Iterator[Advance]:
     """Yield `advance(steps, note)`, which shows the share done, the note and the time left."""
     console = Console()
     bar = Progress(
@@ -29,7 +29,7 @@ def progress_bar(description: str, total: int) -> Iterator[Advance]:
         console=console,
         transient=True,
         speed_estimate_period=300,
-        disable=not console.is_terminal,
+        disable=not (shown and console.is_terminal),
     )
     task_id = bar.add_task(description, total=total, note="")
     last_line = time.monotonic()
@@ -37,7 +37,7 @@ def progress_bar(description: str, total: int) -> Iterator[Advance]:
     def advance(steps: int = 1, note: str = "") -> None:
         nonlocal last_line
         bar.update(task_id, advance=steps, note=note)
-        if bar.disable and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
+        if shown and bar.disable and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
             (task,) = bar.tasks
             seconds = task.time_remaining

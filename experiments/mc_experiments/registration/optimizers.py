@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Callable
 
-import jax
 import numpy as np
 import optax
 import SimpleITK as sitk

@@ -1,0 +1,80 @@
+"""Any image classification set in tensorflow-datasets."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mc_experiments.data.sampling import hold_out
+from mc_experiments.data.types import Examples, Listing, Request, Source
+from mc_experiments.errors import UserError, reading
+
+TEST_SPLITS = ("test", "validation", "val")  # the first that has labels is used
+
+
+def find(name: str, request: Request) -> Source:
+    try:
+        import tensorflow as tf
+        import tensorflow_datasets as tfds
+    except ModuleNotFoundError as error:
+        raise UserError(f"{error}. Install mc-optax with its `tfds` extra.") from error
+
+    for accelerator in ("GPU", "TPU"):  # they are JAX's
+        tf.config.set_visible_devices([], accelerator)
+    # Otherwise TFDS asks Google Cloud Storage about every dataset, even a prepared one.
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    with reading(f"tfds:{name}"):
+        builder = tfds.builder(name, data_dir=request.data_dir)
+        keys = builder.info.supervised_keys or ("image", "label")
+        features = [
+            builder.info.features.get(key) if isinstance(key, str) else None for key in keys
+        ]
+        if not all(map(isinstance, features, [tfds.features.Image, tfds.features.ClassLabel])):
+            raise UserError(f"tfds:{name} is not a set of images with one class each.")
+        if not builder.is_prepared():
+            builder.download_and_prepare()
+    folder = Path(builder.data_dir)
+    return Source(str(folder), sorted(folder.iterdir()), lambda: _open(builder, *keys[:2], request))
+
+
+def _open(builder: Any, image_key: str, label_key: str, request: Request) -> Listing:
+    import tensorflow_datasets as tfds
+
+    def column(split: str, key: str) -> Iterator[Any]:
+        only = tfds.decode.PartialDecoding({key})
+        config = tfds.ReadConfig(try_autocache=False)
+        rows = builder.as_dataset(split=split, decoders=only, read_config=config)
+        return (row[key] for row in rows.as_numpy_iterator())
+
+    def labels(split: str) -> np.ndarray:
+        return np.fromiter(column(split, label_key), int)
+
+    def examples(split: str, classes: np.ndarray, rows: np.ndarray) -> Examples:
+        def images(indices: np.ndarray) -> Iterator[np.ndarray]:
+            wanted = np.isin(np.arange(len(classes)), rows[indices])
+            return map(_rgb, itertools.compress(column(split, image_key), wanted))
+
+        return Examples(classes[rows], images)
+
+    def whole(split: str) -> Examples:
+        classes = labels(split)
+        return examples(split, classes, np.arange(len(classes)))
+
+    splits, names = builder.info.splits, builder.info.features[label_key].names
+    if "train" not in splits:
+        raise UserError(f"tfds:{builder.name} has no `train` split, only {', '.join(splits)}.")
+    request.check_fits(splits["train"].num_examples)
+    for split in TEST_SPLITS:
+        if split in splits and next(column(split, label_key)) >= 0:
+            return Listing(whole("train"), whole(split), names)
+    classes = labels("train")
+    train, test = (examples("train", classes, rows) for rows in hold_out(classes))
+    return Listing(train, test, names)
+
+
+def _rgb(image: np.ndarray) -> np.ndarray:
+    if image.dtype != np.uint8 or image.shape[-1] not in (1, 3):
+        raise ValueError(f"its images are {image.shape} {image.dtype}, not 8-bit grey or RGB.")
+    return np.broadcast_to(image, (*image.shape[:2], 3))

@@ -1,0 +1,6 @@
+"""The paper's networks, as its authors ran them."""
+
+from mc_experiments.models.resnet import ResNet18
+from mc_experiments.models.vgg import VGG16
+
+MODELS = {"resnet18": ResNet18, "vgg16": VGG16}

@@ -1,0 +1,1 @@
+"""Plots and reports. They read run folders and never import the trainer."""

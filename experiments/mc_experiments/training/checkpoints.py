@@ -1,0 +1,112 @@
+"""A run's Orbax checkpoint: its state, and the metrics up to it."""
+
+import concurrent.futures
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from mc_experiments.errors import Diverged, UserError, reading
+from mc_experiments.runs import CHECKPOINTS, Epoch, RunFolder
+from mc_experiments.training.devices import first_copy
+from mc_experiments.training.steps import State, Steps
+
+
+class Progress(NamedTuple):
+    step: int
+    history: list[Epoch]
+    seconds: float  # spent on the epoch that is under way
+
+
+@contextlib.contextmanager
+def _manager(folder: RunFolder, *, writes: bool) -> Iterator[ocp.CheckpointManager]:
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures are raised as well as logged
+    alone = {jax.process_index()}
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=1,
+        create=False,
+        read_only=not writes,
+        cleanup_tmp_directories=writes,
+        enable_async_checkpointing=False,
+        multiprocessing_options=ocp.options.MultiprocessingOptions(
+            primary_host=jax.process_index(),
+            active_processes=alone,
+            barrier_sync_key_prefix="leader",
+        ),
+    )
+    with ocp.CheckpointManager(folder.path / CHECKPOINTS, options=options) as manager:
+        yield manager
+
+
+def restore(folder: RunFolder, **templates: Any) -> dict[str, Any] | None:
+    """The latest checkpoint's `progress` and the named items, each shaped like its template."""
+    if not (folder.path / CHECKPOINTS).exists():
+        return None
+    with reading(f"the checkpoint in {folder.path}"), _manager(folder, writes=False) as manager:
+        if manager.latest_step() is None:
+            return None
+        items = {name: ocp.args.StandardRestore(template) for name, template in templates.items()}
+        found = manager.restore(
+            None, args=ocp.args.Composite(progress=ocp.args.JsonRestore(), **items)
+        )
+    return {**found, "progress": Progress(**found["progress"])}
+
+
+def restore_state(folder: RunFolder, steps: Steps) -> tuple[State, Progress] | None:
+    if not (folder.path / CHECKPOINTS).exists():
+        return None
+    shapes = jax.eval_shape(steps.start, np.int32(0))
+    found = restore(folder, **_items(jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)))
+    if not found:
+        return None
+    return State(variables=found["variables"], **found["training"]), found["progress"]
+
+
+def _items(state: State) -> dict[str, Any]:
+    """The network is an item of its own, so that it loads without the rest."""
+    training = state._asdict()
+    return {"variables": training.pop("variables"), "training": training}
+
+
+def save(folder: RunFolder, state: State, progress: Progress) -> None:
+    """The metrics follow the checkpoint, so they never show an epoch that would be run again."""
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+        raise Diverged(f"the weights or moments are not finite after step {progress.step}")
+    items = {name: ocp.args.StandardSave(item) for name, item in _items(state).items()}
+    try:
+        (folder.path / CHECKPOINTS).mkdir(exist_ok=True)
+        with _manager(folder, writes=True) as manager:
+            manager.save(
+                progress.step,
+                args=ocp.args.Composite(progress=ocp.args.JsonSave(progress._asdict()), **items),
+            )
+        folder.write_history(progress.history)
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        cause = str(error).partition(" [")[0]
+        raise UserError(
+            f"cannot save in {folder.path}: {cause}. The last checkpoint is kept."
+        ) from error
+
+
+class Saver(concurrent.futures.ThreadPoolExecutor):
+    """Saves in the background, one checkpoint at a time."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(max_workers=1)
+        self.folder, self.pending = folder, self.submit(lambda: None)
+
+    def is_busy(self) -> bool:
+        return not self.pending.done()
+
+    def wait(self) -> None:
+        """Raises whatever the last save did."""
+        self.pending.result()
+
+    def start(self, state: State, progress: Progress) -> None:
+        """`state` must be a copy that no later step overwrites."""
+        self.wait()
+        self.pending = self.submit(lambda: save(self.folder, first_copy(state), progress))

@@ -1,0 +1,142 @@
+"""The devices and hosts of a run, and moving arrays to and from them."""
+
+import ctypes
+import dataclasses
+import os
+import pickle
+import platform
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from mc_experiments.errors import UserError
+from mc_experiments.models.layers import DEVICE_AXIS
+from mc_experiments.settings import Hardware
+from mc_experiments.user_cache import cache_folder
+
+T = TypeVar("T")
+
+DATA_SHARE = 0.5  # of a device's memory; the rest is for the model
+COMPILATION_CACHE_BYTES = 2**30
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. Mapping a CPU step's scratch space anew costs a fifth more."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in {M_TRIM_THRESHOLD: 2**31 - 1, M_MMAP_MAX: 0, M_ARENA_MAX: 1}.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    """Every array of a run has a leading axis over this host's devices, and equal rows."""
+
+    every: tuple[Any, ...]
+
+    @classmethod
+    def start(cls, hardware: Hardware) -> "Devices":
+        """Call this before anything else uses JAX."""
+        keep_freed_memory()
+        if jax.config.jax_compilation_cache_dir is None:
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+            jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        _join_hosts(hardware)
+        if hardware.devices and hardware.devices > jax.device_count():
+            raise UserError(f"--devices is {hardware.devices}, but JAX sees {jax.device_count()}.")
+        return cls(tuple(jax.devices()[: hardware.devices]))
+
+    @property
+    def local(self) -> list[Any]:
+        return [device for device in self.every if device.process_index == jax.process_index()]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.every[0].platform == "cpu"
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one host that reads and writes the run folder, and prints."""
+        return jax.process_index() == 0
+
+    def say(self, text: str) -> None:
+        if self.leads:
+            print(text, flush=True)
+
+    def summary(self) -> str:
+        hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+        return f"{len(self.every)} x {self.every[0].device_kind}{hosts}"
+
+    def room_for_data(self) -> float:
+        if statistics := self.local[0].memory_stats():
+            return DATA_SHARE * statistics["bytes_limit"]
+        return (
+            DATA_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / len(self.local)
+        )
+
+    def map(self, function: Callable[..., Any], **options: Any) -> Any:
+        return jax.pmap(function, DEVICE_AXIS, devices=self.every, **options)
+
+    def replicate(self, tree: T) -> T:
+        """Passing through `pmap` gives the arrays the layout of its results: no second compilation."""
+        return self.map(lambda copies: copies)(self.repeat(tree))
+
+    def repeat(self, tree: T) -> T:
+        return jax.tree.map(lambda x: np.broadcast_to(x, (len(self.local), *np.shape(x))), tree)
+
+    def from_leader(self, function: Callable[[], T]) -> T:
+        """Call `function` on the leader alone. Every host gets its result, or its error."""
+        if jax.process_count() == 1:
+            return function()
+        outcome: Any = None
+        if self.leads:
+            try:
+                outcome = function()
+            except (UserError, OSError) as error:
+                outcome = error
+        message = np.frombuffer(pickle.dumps(outcome), np.uint8)
+        size = multihost_utils.broadcast_one_to_all(len(message))
+        message = multihost_utils.broadcast_one_to_all(np.resize(message, size))
+        outcome = pickle.loads(message.astype(np.uint8).tobytes())
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def check_hosts_agree(self, description: object) -> None:
+        if jax.process_count() > 1:
+            digests = multihost_utils.process_allgather(
+                np.uint32(zlib.crc32(ascii(description).encode()))
+            )
+            if len(set(digests.tolist())) > 1:
+                raise UserError(
+                    f"the hosts differ in settings or data. This one has {description}."
+                )
+
+
+def first_copy(tree: T) -> T:
+    """The rows of this host's first device, read into NumPy arrays."""
+    rows = jax.device_get(jax.tree.map(lambda x: x.addressable_data(0), tree))
+    return jax.tree.map(lambda row, whole: row.reshape(whole.shape[1:]), rows, tree)
+
+
+def _join_hosts(hardware: Hardware) -> None:
+    coordinator, hosts, host = hardware.coordinator, hardware.hosts, hardware.host
+    if coordinator and hardware.devices:
+        raise UserError("--devices is for a single host, and --coordinator for several.")
+    if coordinator == "auto":
+        jax.distributed.initialize()
+    elif coordinator and hosts and host is not None and host < hosts:
+        jax.distributed.initialize(
+            coordinator,
+            hosts,
+            host,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator,
+        )
+    elif (coordinator, hosts, host) != (None, None, None):
+        raise UserError("give --coordinator ADDRESS:PORT, --hosts N and a --host below N together.")
