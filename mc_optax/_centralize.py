@@ -94,10 +94,11 @@ class RemoveMeans:
     def means(self, tree: optax.Updates) -> optax.Updates:
         leaves, structure = jax.tree.flatten_with_path(tree)
         columns = [_spread(name, setting, tree) for name, setting in self.settings.items()]
-        return structure.unflatten(
+        means = [
             self.mean(jax.tree_util.keystr(path), jnp.asarray(leaf), *row)
             for (path, leaf), *row in zip(leaves, *columns, strict=True)
-        )
+        ]
+        return jax.tree.unflatten(structure, means)
 
     def __call__(
         self, updates: optax.Updates, state: optax.OptState, params: Any = None, **_: Any
@@ -169,7 +170,7 @@ def _spread(argument: str, setting: PerLeaf, tree: optax.Updates) -> list[Any]:
         setting = setting(tree)
     values, structure = jax.tree.flatten(setting, is_leaf=is_value)
     try:
-        subtrees = structure.flatten_up_to(tree)
+        subtrees = structure.flatten_up_to(tree)  # type: ignore[attr-defined]
     except ValueError as error:
         raise ValueError(f"{argument} is not a prefix of the parameter tree: {error}") from None
     return [

@@ -16,6 +16,8 @@ class Command(NamedTuple):
 COMMANDS = {
     "train": Command("train an image classifier", "experiments"),
     "reproduce": Command("run the paper's grid, or part of it, and write a report", "experiments"),
+    "toy": Command("draw the paper's toy example", "experiments"),
+    "stability": Command("show why the default is guarded", "experiments"),
     "register": Command("register one image to another", "registration"),
 }
 

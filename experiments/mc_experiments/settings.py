@@ -10,7 +10,8 @@ from mc_experiments.errors import UserError
 LARGEST_IMAGE = 1024
 # Each must lie in [low, high).
 RANGES = {
-    **dict.fromkeys(["epochs", "batch_size", "limit", "devices", "hosts"], (1, 2**31)),
+    **dict.fromkeys(["epochs", "batch_size", "limit", "steps", "repeats"], (1, 2**31)),
+    **dict.fromkeys(["devices", "hosts"], (1, 2**31)),
     **dict.fromkeys(["learning_rate", "eps", "weight_decay", "max_shift"], (0, math.inf)),
     **dict.fromkeys(["b1", "b2"], (0, 1)),
     **dict.fromkeys(["seed", "host"], (0, 2**31)),
@@ -68,7 +69,7 @@ class Choice(Checked):
     model: str = "resnet18"
     """resnet18 or vgg16."""
     optimizer: str = "adam_mc"
-    """adam, radam or adabelief, each also with _gc, _mc (guarded) and _mc_paper (as published)."""
+    """adam, radam or adabelief, each also with _gc, _mc (guarded), _mc_filter and _mc_paper."""
     seed: int = 0
     """Fixes the initial weights, the batches and their augmentation."""
 

@@ -45,7 +45,7 @@ def run(options: Options) -> None:
     from mc_experiments.registration.files import read_image
     from mc_experiments.registration.optimizers import make_optimizer
 
-    print(f"Device: {jax.devices()[0].device_kind}")
+    print(f"device: {jax.devices()[0].device_kind}")
     fixed, moving = read_image(options.fixed), read_image(options.moving)
     tuning = {"learning_rate": options.learning_rate, "b1": options.b1, "b2": options.b2}
     grid = ControlGrid(fixed, options.grid)

@@ -25,7 +25,7 @@ class Grid:
     out: str = "runs/reproduce"
     """The folder of the run folders and the report, on disk or at gs://."""
     shard: str = "1/1"
-    """I/N: take only the I-th of N parts of the grid. Copy the parts' folders together afterwards."""
+    """I/N: take only the I-th of N parts of the grid. Copy the folders together afterwards."""
     dry_run: bool = False
     """Only list the runs."""
     report_only: bool = False

@@ -1,6 +1,8 @@
 """Any image classification set in tensorflow-datasets."""
 
+import difflib
 import itertools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ TEST_SPLITS = ("test", "validation", "val")  # the first that has labels is used
 
 
 def find(name: str, request: Request) -> Source:
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"  # or it logs an error wherever there is no GPU
     try:
         import tensorflow as tf
         import tensorflow_datasets as tfds
@@ -26,21 +29,27 @@ def find(name: str, request: Request) -> Source:
     # Otherwise TFDS asks Google Cloud Storage about every dataset, even a prepared one.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     with reading(f"tfds:{name}"):
-        builder = tfds.builder(name, data_dir=request.data_dir)
+        try:
+            builder = tfds.builder(name, data_dir=request.data_dir)
+        except tfds.core.registered.DatasetNotFoundError:  # whose message has a thousand lines
+            known = tfds.list_builders(with_community_datasets=False)
+            nearest = ", ".join(difflib.get_close_matches(name, known, cutoff=0))
+            raise UserError(f"TFDS has no dataset {name!r}. The nearest are {nearest}.") from None
         keys = builder.info.supervised_keys or ("image", "label")
-        features = [
-            builder.info.features.get(key) if isinstance(key, str) else None for key in keys
-        ]
+        named = dict(builder.info.features.items())
+        features = [named.get(str(key)) for key in keys]
         if not all(map(isinstance, features, [tfds.features.Image, tfds.features.ClassLabel])):
             raise UserError(f"tfds:{name} is not a set of images with one class each.")
         if not builder.is_prepared():
             builder.download_and_prepare()
     folder = Path(builder.data_dir)
-    return Source(str(folder), sorted(folder.iterdir()), lambda: _open(builder, *keys[:2], request))
+    return Source(str(folder), sorted(folder.iterdir()), lambda: _open(builder, keys, request))
 
 
-def _open(builder: Any, image_key: str, label_key: str, request: Request) -> Listing:
+def _open(builder: Any, keys: tuple[str, ...], request: Request) -> Listing:
     import tensorflow_datasets as tfds
+
+    image_key, label_key = keys[:2]
 
     def column(split: str, key: str) -> Iterator[Any]:
         only = tfds.decode.PartialDecoding({key})

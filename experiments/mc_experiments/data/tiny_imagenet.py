@@ -1,4 +1,4 @@
-"""Tiny ImageNet (Stanford's CS231n, drawn from ImageNet). Its labelled validation set is the test."""
+"""Tiny ImageNet (Stanford's CS231n, drawn from ImageNet). It is tested on its validation set."""
 
 import io
 import re

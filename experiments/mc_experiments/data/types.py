@@ -61,7 +61,7 @@ class Request:
         size = count * self.image_size**2 * 3
         if size > self.max_bytes:
             raise UserError(
-                f"{count:,} images of {self.image_size}x{self.image_size} take {size / 1e9:.3g} GB, "
-                f"and the limit is {self.max_bytes / 1e9:.3g} GB, half of a device's memory. "
-                "Lower --image-size or set --limit."
+                f"{count:,} images of {self.image_size}x{self.image_size} take "
+                f"{size / 1e9:.3g} GB, and the limit is {self.max_bytes / 1e9:.3g} GB, half of a "
+                "device's memory. Lower --image-size or set --limit."
             )

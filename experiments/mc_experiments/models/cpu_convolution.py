@@ -14,7 +14,7 @@ INTERPOLATION_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}  # by tile size, 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """NHWC images with an odd, square HWIO kernel, padded by half its size."""
-    batch, height, width, inputs = x.shape
+    _, height, width, inputs = x.shape
     if height == width == 1:
         return x @ kernel[len(kernel) // 2, len(kernel) // 2]
     if len(kernel) == 3 and stride == 1 and inputs >= FEWEST_WINOGRAD_CHANNELS:

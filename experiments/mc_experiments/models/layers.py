@@ -48,6 +48,7 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        x = jnp.asarray(x, jnp.result_type(x, float))
         channels, initializer = (self.features,), uniform(self.size**2 * x.shape[-1])
         kernel = self.param("kernel", initializer, (self.size, self.size, x.shape[-1], *channels))
         bias = self.param("bias", initializer, channels) if self.use_bias else 0.0

@@ -9,7 +9,7 @@ import optax
 import SimpleITK as sitk
 
 import mc_optax as mc
-from mc_experiments.errors import UserError
+from mc_experiments.errors import UserError, choose
 from mc_experiments.registration import settings
 from mc_experiments.registration.bspline import ORDER, ControlGrid
 from mc_experiments.registration.images import direction
@@ -88,12 +88,11 @@ def make_optimizer(
     name: str, grid: ControlGrid, iterations: int = settings.ITERATIONS, **tuning: float | None
 ) -> optax.GradientTransformation:
     """An entry of `OPTIMIZERS`. A `learning_rate`, `b1` or `b2` that is None keeps its default."""
-    if name not in OPTIMIZERS:
-        raise UserError(f"there is no optimizer {name!r}. Choose from: {', '.join(OPTIMIZERS)}.")
+    make = choose("optimizer", name, OPTIMIZERS)
     given = {key: value for key, value in tuning.items() if value is not None}
     for key, value in given.items():
         if key == "learning_rate" and not 0 < value < math.inf:
             raise UserError(f"the learning rate must be a positive number, but it is {value}.")
         if key != "learning_rate" and not 0 <= value < 1:
             raise UserError(f"{key} must be at least 0 and under 1, but it is {value}.")
-    return OPTIMIZERS[name](grid, iterations, **given)
+    return make(grid, iterations, **given)

@@ -1,23 +1,13 @@
 """Loss and accuracy by epoch."""
 
-import io
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mc_experiments.reporting.pictures import COLOURS, png
 from mc_experiments.reporting.results import Group, family
 from mc_experiments.runs import Config, Epoch
-
-# By what follows the family's name, so that a variant looks alike in every plot.
-COLOURS = {"": "0.35", "_gc": "C2", "_mc": "C0", "_mc_filter": "C4", "_mc_paper": "C3"}
-
-
-def png(figure: Figure) -> bytes:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
-    return picture.getvalue()
 
 
 def draw_curves(config: Config, history: list[Epoch]) -> bytes:

@@ -5,10 +5,11 @@ import csv
 import dataclasses
 import importlib.resources
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from etils import epath
 from scipy.special import stdtrit
 
 from mc_experiments.errors import UserError
@@ -85,11 +86,15 @@ Group = dict[str, dict[int, Run]]  # finished runs by optimizer and seed
 def find_runs(out: str | os.PathLike[str]) -> list[Run]:
     """The run folders in `out`, also those in a folder that was copied there whole."""
     root = RunFolder(out).path
-    configs = sorted([*root.glob(f"*/{CONFIG}"), *root.glob(f"*/*/{CONFIG}")], key=str)
-    if not configs:
+    folders = [RunFolder(path) for path in _run_paths(root, depth=2)]
+    if not folders:
         raise UserError(f"{root} holds no run folders.")
-    folders = [RunFolder(config.parent) for config in configs]
     return [Run(f.path.name, f.config(), f.history(), f.failure()) for f in folders]
+
+
+def _run_paths(folder: epath.Path, depth: int) -> Iterator[epath.Path]:
+    for child in sorted(folder.iterdir(), key=str) if depth and folder.is_dir() else ():
+        yield from [child] if (child / CONFIG).exists() else _run_paths(child, depth - 1)
 
 
 def group(runs: Sequence[Run]) -> dict[Conditions, Group]:

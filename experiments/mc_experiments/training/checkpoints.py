@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import logging
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,9 +24,17 @@ class Progress(NamedTuple):
     seconds: float  # spent on the epoch that is under way
 
 
+@functools.cache
+def _quieten_orbax() -> None:
+    """It raises a failure, but also logs it, and its abandoned reads and writes complain."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda e: None if str(e.exc_value) == "Event loop is closed" else report(e)
+
+
 @contextlib.contextmanager
 def _manager(folder: RunFolder, *, writes: bool) -> Iterator[ocp.CheckpointManager]:
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures are raised as well as logged
+    _quieten_orbax()
     alone = {jax.process_index()}
     options = ocp.CheckpointManagerOptions(
         max_to_keep=1,

@@ -1,12 +1,14 @@
 """The devices and hosts of a run, and moving arrays to and from them."""
 
+import contextlib
 import ctypes
 import dataclasses
 import os
 import pickle
 import platform
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -42,7 +44,7 @@ class Devices:
     def start(cls, hardware: Hardware) -> "Devices":
         """Call this before anything else uses JAX."""
         keep_freed_memory()
-        if jax.config.jax_compilation_cache_dir is None:
+        if jax.config.values["jax_compilation_cache_dir"] is None:
             jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
             jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
@@ -83,7 +85,7 @@ class Devices:
         return jax.pmap(function, DEVICE_AXIS, devices=self.every, **options)
 
     def replicate(self, tree: T) -> T:
-        """Passing through `pmap` gives the arrays the layout of its results: no second compilation."""
+        """Passing through `pmap` gives the layout of its results, so nothing compiles twice."""
         return self.map(lambda copies: copies)(self.repeat(tree))
 
     def repeat(self, tree: T) -> T:
@@ -100,12 +102,24 @@ class Devices:
             except (UserError, OSError) as error:
                 outcome = error
         message = np.frombuffer(pickle.dumps(outcome), np.uint8)
-        size = multihost_utils.broadcast_one_to_all(len(message))
+        size = int(multihost_utils.broadcast_one_to_all(len(message)))
         message = multihost_utils.broadcast_one_to_all(np.resize(message, size))
         outcome = pickle.loads(message.astype(np.uint8).tobytes())
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    @contextlib.contextmanager
+    def watching_hosts(self) -> Iterator[None]:
+        """End at once if a host is lost. At an ordinary exit, JAX would wait for it for minutes."""
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if jax.process_count() == 1:
+                raise
+            advice = "If a host was lost, the same command on all hosts resumes."
+            print(f"error: a step across the hosts failed: {error}\n{advice}", file=sys.stderr)
+            os._exit(1)
 
     def check_hosts_agree(self, description: object) -> None:
         if jax.process_count() > 1:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
-import jax
 import numpy as np
 
 from mc_experiments import data
@@ -31,7 +30,7 @@ def train(settings: Settings, folder: RunFolder, devices: Devices) -> list[Epoch
     dataset = _load(settings.dataset, settings.data_dir, plan, devices)
     config = describe(settings, plan, dataset, devices)
     devices.check_hosts_agree({"settings": config["settings"], "data": config["data"]})
-    with contextlib.ExitStack() as claimed:
+    with devices.watching_hosts(), contextlib.ExitStack() as claimed:
         devices.from_leader(lambda: claimed.enter_context(folder.claim(config)))
         devices.say(f"run folder: {folder.path}")
         if devices.from_leader(folder.is_finished):
@@ -67,7 +66,7 @@ def _continue(config: Config, dataset: Dataset, folder: RunFolder, devices: Devi
         if devices.leads:
             folder.write(FAILURE, f"{error}\n")
         raise Diverged(
-            f"{error}, so the run stops. {folder.path} keeps the last good checkpoint, if there was one."
+            f"{error}, so the run stops. {folder.path} keeps its last good checkpoint, if any."
         ) from None
     if len(loop.progress.history) < steps.plan.epochs:
         name = signal.Signals(loop.stop_signal).name
@@ -119,7 +118,8 @@ def _load(name: str, data_dir: Path | None, plan: Plan, devices: Devices) -> Dat
     request = Request(plan.image_size, data_dir, plan.limit, devices.room_for_data())
     dataset = data.load(data.identify(name), request)
     devices.say(
-        f"data: {plan.dataset}, {len(dataset.train.labels):,} training and {len(dataset.test.labels):,} "
-        f"test images of {plan.image_size}x{plan.image_size} in {len(dataset.classes)} classes"
+        f"data: {plan.dataset}, {len(dataset.train.labels):,} training and "
+        f"{len(dataset.test.labels):,} test images of {plan.image_size}x{plan.image_size} "
+        f"in {len(dataset.classes)} classes"
     )
     return dataset

@@ -1,0 +1,24 @@
+"""What all plots share."""
+
+import io
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+# By what follows the family's name, so that a variant looks alike in every plot.
+COLOURS = {"": "0.35", "_gc": "C2", "_mc": "C0", "_mc_filter": "C4", "_mc_paper": "C3"}
+
+
+def png(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    return picture.getvalue()
+
+
+def publish(folder: Path, name: str, text: str, figure: Figure) -> None:
+    """Print `text`, and write it and the figure as `name.md` and `name.png`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.png").write_bytes(png(figure))
+    page = f"# {name.capitalize()}\n\n![{name}]({name}.png)\n\n{text}\n"
+    (folder / f"{name}.md").write_text(page, encoding="utf-8")
+    print(f"{text}\n\nwritten: {folder / name}.md and {name}.png")

@@ -1,0 +1,103 @@
+"""What the trainer's tests share. Run as a script, it is the command with one more, tiny model."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+from mc_experiments import cli
+from mc_experiments.models import MODELS
+from mc_experiments.models.layers import ConvNorm, Head
+from mc_experiments.runs import RunFolder
+from mc_experiments.training import checkpoints
+
+# 100 test images, which the batch does not divide, and 6 steps an epoch.
+SMALL = ["--model", "tiny", "--limit", "100", "--batch-size", "16", "--width", "8"]
+
+
+class Tiny(nn.Module):
+    classes: int
+    width: int
+    smallest_image: ClassVar[int] = 1
+
+    @nn.compact
+    def __call__(self, x, train=False):
+        return Head(self.classes)(nn.relu(ConvNorm(self.width, stride=2)(x, train)))
+
+
+MODELS["tiny"] = Tiny
+
+
+def train(out, *args, epochs=3):
+    cli.run("train", [*SMALL, "--epochs", str(epochs), "--devices", "1", *map(str, args), *to(out)])
+    return Path(out)
+
+
+def to(out):
+    return ["--out", str(out)]
+
+
+def refusal(function, *args, **options):
+    """The message with which a command ends."""
+    with pytest.raises(SystemExit) as stopped:
+        function(*args, **options)
+    assert stopped.value.code.startswith("error: ")
+    return stopped.value.code
+
+
+def launch(out, *args, epochs):
+    """The same run as `train` makes, in a process of its own."""
+    command = [sys.executable, __file__, "train", *SMALL, "--epochs", epochs, *args, *to(out)]
+    return subprocess.Popen(
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"},
+    )
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def metrics(out):
+    """Without the times, which vary."""
+    return [{k: v for k, v in e.items() if k != "seconds"} for e in RunFolder(out).history()]
+
+
+def config(out):
+    return json.loads((out / "config.json").read_text())
+
+
+def stored(out):
+    return checkpoints.restore(RunFolder(out), variables=None, training=None)
+
+
+def assert_same_run(actual, expected, tolerance=0):
+    def arrays(out):
+        found = stored(out)
+        return jax.tree.leaves([metrics(out), found["variables"], found["training"]])
+
+    for a, b in zip(arrays(actual), arrays(expected), strict=True):
+        np.testing.assert_allclose(a, b, tolerance, tolerance)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+if __name__ == "__main__":
+    cli.main()
