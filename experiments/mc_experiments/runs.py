@@ -59,10 +59,11 @@ class RunFolder:
         return (self.path / FAILURE).read_text() if (self.path / FAILURE).exists() else None
 
     def write(self, name: str, content: str | bytes) -> None:
-        """A file is replaced whole or not at all."""
-        draft = self.path / f".{name}.draft"
+        """A file is replaced whole or not at all. A bucket sees to that itself."""
+        draft = self.path / (name if self.in_bucket else f".{name}.draft")
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(self.path / name)
+        if not self.in_bucket:
+            draft.replace(self.path / name)
 
     def write_history(self, history: list[Epoch]) -> None:
         self.write(METRICS, "".join(json.dumps(epoch) + "\n" for epoch in history))
