@@ -21,7 +21,8 @@ from mc_experiments.settings import Hardware, Settings
 from mc_experiments.training import trainer
 from mc_experiments.training.devices import Devices, keep_freed_memory
 
-CPU_STEPS, ACCELERATOR_STEPS = 5, 390  # an epoch; the latter is CIFAR's
+CPU_STEPS = {32: 10, 64: 5}  # an epoch, by image size
+ACCELERATOR_STEPS = 390  # as in CIFAR
 
 
 def ours(model: str, size: int, steps: int, folder: Path) -> float:
@@ -60,20 +61,20 @@ def _apart(contender: Callable[..., float], *args: object) -> float:
 
 
 def measure() -> Section:
-    steps = CPU_STEPS if jax.default_backend() == "cpu" else ACCELERATOR_STEPS
     peers = {"the authors' kind": authors_kind, "tuned PyTorch": tuned}
     peers = peers if torch_can_compete() else {}
     rows, bars = [], {}
     for model, size in itertools.product(("resnet18", "vgg16"), (32, 64)):
         case = f"{model}, {size}x{size}"
+        steps = CPU_STEPS[size] if jax.default_backend() == "cpu" else ACCELERATOR_STEPS
         step, *others = (_apart(run, model, size, steps) / steps for run in (ours, *peers.values()))
         ratios = (f"{step / other:.2f}" for other in others)
-        rows.append([case, *(f"{time:.3g}" for time in (step, *others)), *ratios])
+        rows.append([case, steps, *(f"{time:.3g}" for time in (step, *others)), *ratios])
         bars[case] = {name: other / step for name, other in zip(peers, others, strict=True)}
         print(*rows[-1], sep="  ", flush=True)
-    header = ["Case", "ours", *peers, *(f"ours over {name}" for name in peers)]
+    header = ["Case", "Steps", "ours", *peers, *(f"ours over {name}" for name in peers)]
     text = (
-        f"Seconds a step at batch 128, over one epoch of {steps} steps with its evaluation and "
+        "Seconds a step at batch 128, over one epoch with its evaluation and "
         "checkpoint, after compilation.\n\n" + table(header, rows)
     )
     return Section("Training", text, bars if peers else None)

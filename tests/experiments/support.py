@@ -17,7 +17,7 @@ from mc_experiments import cli
 from mc_experiments.models import MODELS
 from mc_experiments.models.layers import ConvNorm, Head
 from mc_experiments.runs import RunFolder
-from mc_experiments.training import checkpoints
+from mc_experiments.training import checkpoints, loop
 
 # 100 test images, which the batch does not divide, and 6 steps an epoch.
 SMALL = ["--model", "tiny", "--limit", "100", "--batch-size", "16", "--width", "8"]
@@ -100,4 +100,6 @@ def contents(folder):
 
 
 if __name__ == "__main__":
+    # Slow epochs, so that the run is still going when a test stops it.
+    loop._line = lambda *args, line=loop._line: time.sleep(0.2) or line(*args)
     cli.main()

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from mc_experiments.errors import UserError
+from mc_experiments.errors import UserError, reading
 from mc_experiments.models.layers import DEVICE_AXIS
 from mc_experiments.settings import Hardware
 from mc_experiments.user_cache import cache_folder
@@ -143,7 +143,8 @@ def _join_hosts(hardware: Hardware) -> None:
     if coordinator and hardware.devices:
         raise UserError("--devices is for a single host, and --coordinator for several.")
     if coordinator == "auto":
-        jax.distributed.initialize()
+        with reading("the cluster's settings for --coordinator auto"):
+            jax.distributed.initialize()
     elif coordinator and hosts and host is not None and host < hosts:
         jax.distributed.initialize(
             coordinator,

@@ -1,15 +1,19 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import optax
 import pytest
 from PIL import Image
 
 from mc_experiments import cli, data
 from mc_experiments.data.types import Request
-from mc_experiments.training.trainer import load_network
+from mc_experiments.runs import RunFolder
+from mc_experiments.training.checkpoints import restore_state
+from mc_experiments.training.trainer import load_network, steps_of
 from tests.experiments.support import SMALL, config, contents, metrics, refusal, to, train
 
 SCRIPTS = Path(__file__).parents[3] / "experiments"
@@ -81,8 +85,10 @@ def test_a_saved_run_is_scored_and_loaded(tmp_path, capsys):
     assert (logits.argmax(1) == labels).sum() == last["test_accuracy"]
 
 
-def test_a_run_folder_of_format_1_opens(capsys):
-    folder = Path(__file__).parent / "format-1"
+def test_a_run_folder_of_format_1_opens(tmp_path, capsys):
+    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "run")
+    state, progress = restore_state(RunFolder(folder), steps_of(config(folder)))
+    assert state.step == progress.step == optax.tree.get(state.optimizer[2], "count") == 6
     cli.run("train", ["--evaluate", *to(folder)])
     assert "test loss {test_loss:.4f}".format(**metrics(folder)[-1]) in capsys.readouterr().out
 

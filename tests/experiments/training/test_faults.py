@@ -1,4 +1,5 @@
 import errno
+import os
 import random
 import resource
 import signal
@@ -18,7 +19,7 @@ from tests.experiments.support import (
     wait_for,
 )
 
-EPOCHS = 400  # so many that a run is still going when it is stopped
+EPOCHS = 100
 
 
 @pytest.fixture(scope="module")
@@ -27,19 +28,22 @@ def uninterrupted(tmp_path_factory):
 
 
 def test_killed_runs_resume_to_the_same_bits(tmp_path, launch, uninterrupted):
-    rng, unfinished_saves = random.Random(0), 0
-
     def is_saving():
         return any((tmp_path / "checkpoints").glob("*tmp*"))
 
+    def freeze_in_a_save():
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        return is_saving() or process.send_signal(signal.SIGCONT)
+
+    rng = random.Random(0)
     for during_save in (False, True, False):
         done, process = len(metrics(tmp_path)), launch(tmp_path, epochs=EPOCHS)
         wait_for(lambda done=done: len(metrics(tmp_path)) > done, process)
-        wait_for(is_saving, process) if during_save else time.sleep(rng.uniform(0, 0.2))
+        wait_for(freeze_in_a_save, process) if during_save else time.sleep(rng.uniform(0, 0.5))
         process.kill()
         assert process.wait() == -signal.SIGKILL
-        unfinished_saves += is_saving()
-    assert unfinished_saves
+        assert is_saving() or not during_save
     assert_same_run(train(tmp_path, epochs=EPOCHS), uninterrupted)
 
 
