@@ -39,7 +39,9 @@ def test_shards_merge_by_copying_and_finished_runs_are_skipped(tmp_path):
     shutil.copytree(reproduce(tmp_path / "b", f"{args} --shard 2/2"), merged, dirs_exist_ok=True)
     assert loop.programs.cache_info().misses == 2  # one for each optimizer, none for the seeds
     before = [contents(run) for run in sorted(merged.glob("digits-*"))]
-    assert "| adam_mc minus adam | 2 |" in (reproduce(merged, args) / "report.md").read_text()
+    assert "| adam_mc minus adam | 2 |" in (reproduce(merged, args) / "report.md").read_text(
+        "utf-8"
+    )
     assert [contents(run) for run in sorted(merged.glob("digits-*"))] == before
 
 
@@ -53,6 +55,6 @@ def test_a_diverged_run_is_reported_and_the_rest_go_on(tmp_path, capsys):
     # Decoupled decay this strong blows RAdam's weights up. Adam's step stays bounded.
     reproduce(tmp_path, "--optimizers radam adam --seeds 0 --weight-decay 1e12")
     assert "diverged: the training loss is nan" in capsys.readouterr().err
-    report = (tmp_path / "report.md").read_text()
+    report = (tmp_path / "report.md").read_text("utf-8")
     assert "| adam | 1 |" in report
     assert "| diverged | 0 |" in report

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import matplotlib.image
@@ -9,8 +7,6 @@ import pytest
 import SimpleITK as sitk
 
 from mc_experiments import cli
-
-SCRIPT = Path(__file__).parents[3] / "experiments" / "register.py"
 
 
 @pytest.fixture
@@ -114,11 +110,3 @@ def test_images_that_do_not_match(command, pair, scene):
     moving.SetOrigin((1000, 0))
     with pytest.raises(SystemExit, match="do not overlap"):
         command(fixed, moving)
-
-
-def test_help_loads_no_heavy_library():
-    arguments = [sys.executable, "-X", "importtime", SCRIPT, "--help"]
-    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
-    assert "FIXED MOVING" in done.stdout
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert not imported & {"jax", "SimpleITK", "matplotlib"}

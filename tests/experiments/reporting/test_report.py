@@ -31,7 +31,7 @@ def test_the_tables_stand_beside_the_papers_with_paired_intervals(tmp_path):
         add_run(tmp_path / "copied [1]", "adam_mc_paper", seed, [base + gain] * 100)
     add_run(tmp_path, "adam_gc", 1, [72.5] * 100)
     add_run(tmp_path, "adam_gc", 2, [10] * 7)
-    report = write_report(tmp_path).read_text()
+    report = write_report(tmp_path).read_text("utf-8")
     assert "| adam | 3 | 73.00 ± 2.65 | 72.00 ± 2.65 | 99.00 ± 0.00 | 71.50 ±" in report
     assert "| adam_mc_paper | 3 | 74.00 ± 3.61 | 74.00 ± 3.61 | 99.00 ± 0.00 | 74.35 ±" in report
     assert "minus adam | 3 | +1.00 (-1.48 to +3.48) | +2.00 (-0.48 to +4.48) |" in report
@@ -44,7 +44,7 @@ def test_the_tables_stand_beside_the_papers_with_paired_intervals(tmp_path):
 @pytest.mark.parametrize("change", [{"epochs": 5}, {"width": 16}, {"images": 5000}], ids=str)
 def test_a_smaller_run_is_labelled_and_never_set_against_the_paper(tmp_path, change):
     add_run(tmp_path, "adam", 0, [50] * change.get("epochs", 100), **change)
-    report = write_report(tmp_path).read_text()
+    report = write_report(tmp_path).read_text("utf-8")
     assert "Not the paper's experiment" in report
     assert "71.5" not in report
 
@@ -52,8 +52,8 @@ def test_a_smaller_run_is_labelled_and_never_set_against_the_paper(tmp_path, cha
 def test_a_users_text_stays_text(tmp_path):
     name = "=a|<b>$\\x$猫"
     add_run(tmp_path, "adam", 0, [50] * 100, dataset=name)
-    assert r"=a\|\<b\>\$\\x\$猫" in write_report(tmp_path).read_text()
-    (row,) = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
+    assert r"=a\|\<b\>\$\\x\$猫" in write_report(tmp_path).read_text("utf-8")
+    (row,) = csv.DictReader((tmp_path / "results.csv").read_text("utf-8").splitlines())
     assert (row["dataset"], row["last_accuracy"]) == (f"'{name}", "50")
 
 

@@ -28,7 +28,7 @@ def test_the_transformer_cannot_see_ahead():
 def test_the_command_writes_its_table_and_picture(tmp_path, monkeypatch):
     monkeypatch.setattr(tasks, "TASKS", {"line": tasks.offset_regression})
     cli.run("stability", ["--steps", "3", "--repeats", "1", "--out", str(tmp_path)])
-    assert (tmp_path / "stability.md").read_text().count("| line |") == 9
+    assert (tmp_path / "stability.md").read_text("utf-8").count("| line |") == 9
     assert (tmp_path / "stability.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(SystemExit, match="positive"):
         cli.run("stability", ["--learning-rates", "0"])

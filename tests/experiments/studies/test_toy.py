@@ -17,5 +17,5 @@ def test_the_published_formula_stalls_gc_does_nothing_and_our_default_arrives():
 
 def test_the_command_writes_its_table_and_picture(tmp_path):
     cli.run("toy", ["--out", str(tmp_path)])
-    assert "| AdamMC, published |" in (tmp_path / "toy.md").read_text()
+    assert "| AdamMC, published |" in (tmp_path / "toy.md").read_text("utf-8")
     assert (tmp_path / "toy.png").read_bytes().startswith(b"\x89PNG")

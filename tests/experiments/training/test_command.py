@@ -21,7 +21,7 @@ SCRIPTS = Path(__file__).parents[3] / "experiments"
 
 def test_with_no_arguments_it_learns_the_digits(tmp_path):
     done = subprocess.run(
-        [sys.executable, SCRIPTS / "train.py"], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, SCRIPTS / "train.py"], cwd=tmp_path, capture_output=True, encoding="utf-8"
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("devices: ")
@@ -34,9 +34,9 @@ def test_with_no_arguments_it_learns_the_digits(tmp_path):
 @pytest.mark.parametrize("name", cli.COMMANDS)
 def test_help_imports_nothing_slow(name):
     command = [sys.executable, "-X", "importtime", SCRIPTS / f"{name}.py", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     assert "--out" in done.stdout
-    assert not {"jax", "numpy", "matplotlib"} & set(done.stderr.split())
+    assert not {"jax", "numpy", "matplotlib", "SimpleITK"} & set(done.stderr.split())
 
 
 def test_the_run_folder(tmp_path):

@@ -116,7 +116,7 @@ def test_the_whole_step_lowers_for_accelerators_with_their_own_convolution(model
     steps, scalar = make_steps(model=model, precision="bfloat16"), np.int32(0)
     state = jax.eval_shape(steps.start, scalar)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(state.variables)} == {"float32"}
-    mesh = jax.sharding.AbstractMesh((4,), (DEVICE_AXIS,))
+    mesh = jax.sharding.AbstractMesh((4,), (DEVICE_AXIS,), (jax.sharding.AxisType.Auto,))
     whole = PartitionSpec()
     mapped = jax.shard_map(steps.train, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
     exported = jax.export.export(jax.jit(mapped), platforms=["tpu", "cuda"])(
