@@ -19,28 +19,31 @@ PARTS = ("optimizer_step", "training", "startup")
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--out", type=Path, help="by default docs/speed/, with --only runs/speed/")
+    parser.add_argument("--out", type=Path, default=Path("docs/speed"))
     args = parser.parse_args()
-    out = args.out or Path("docs" if args.only == PARTS else "runs", "speed")
 
     with tempfile.TemporaryDirectory() as cache:
         # JAX has to leave PyTorch its share of a GPU.
         os.environ |= {"XDG_CACHE_HOME": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        import jax
+        for part in args.only:
+            record(part, args.out)
 
-        from benchmarks.section import chart
-        from mc_experiments.reporting.pictures import publish
 
-        sections = [importlib.import_module(f"benchmarks.{part}").measure() for part in args.only]
+def record(part: str, out: Path) -> None:
+    import jax
+
+    from benchmarks.section import chart
+    from mc_experiments.reporting.pictures import publish
+
+    section = importlib.import_module(f"benchmarks.{part}").measure()
     installed = {each.name: each.version for each in importlib.metadata.distributions()}
     versions = (f"{p} {installed[p]}" for p in ("jax", "optax", "torch") if p in installed)
-    opening = (
-        f"Written by `{' '.join([parser.prog, '--only', *args.only])}`. Device: "
+    text = (
+        f"Written by `python -m benchmarks --only {part}`. Device: "
         f"{jax.devices()[0].device_kind}, {os.cpu_count()} {platform.machine()} cores. "
-        f"Versions: {', '.join(versions)}."
+        f"Versions: {', '.join(versions)}.\n\n## {section.title}\n\n{section.text}"
     )
-    text = "\n\n".join([opening, *(f"## {title}\n\n{text}" for title, text, _ in sections)])
-    publish(out, f"{jax.default_backend()}-jax-{jax.__version__}", text, chart(sections))
+    publish(out, f"{part}-{jax.default_backend()}-jax-{jax.__version__}", text, chart(section))
 
 
 if __name__ == "__main__":

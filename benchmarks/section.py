@@ -1,6 +1,6 @@
 """What a benchmark gives, and the chart of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +13,19 @@ class Section(NamedTuple):
     bars: Mapping[str, Mapping[str, float]] | None = None  # by case and peer: its time over ours
 
 
-def chart(sections: Sequence[Section]) -> Figure:
-    charted = [(section.title, section.bars) for section in sections if section.bars]
-    figure = Figure(figsize=(10, 0.1 + 3.2 * len(charted)), layout="constrained")
-    for index, (title, bars) in enumerate(charted, start=1):
-        axes, peers = figure.add_subplot(len(charted), 1, index), list(next(iter(bars.values())))
-        width = 0.8 / len(peers)
-        for place, peer in enumerate(peers):
-            middles = np.arange(len(bars)) + (place + 0.5) * width - 0.4
-            drawn = axes.bar(middles, [case[peer] for case in bars.values()], width, label=peer)
-            axes.bar_label(drawn, fmt="%.2f", size=8)
-        axes.axhline(1, color="k", lw=1, label="adam_mc")
-        axes.set_xticks(range(len(bars)), list(bars))
-        axes.set(title=title, ylabel="time over ours")
-        axes.margins(y=0.1)
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+def chart(section: Section) -> Figure | None:
+    if not (bars := section.bars):
+        return None
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
+    axes, peers = figure.add_subplot(), list(next(iter(bars.values())))
+    width = 0.8 / len(peers)
+    for place, peer in enumerate(peers):
+        middles = np.arange(len(bars)) + (place + 0.5) * width - 0.4
+        drawn = axes.bar(middles, [case[peer] for case in bars.values()], width, label=peer)
+        axes.bar_label(drawn, fmt="%.2f", size=8)
+    axes.axhline(1, color="k", lw=1, label="adam_mc")
+    axes.set_xticks(range(len(bars)), list(bars))
+    axes.set(title=section.title, ylabel="time over ours")
+    axes.margins(y=0.1)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -1,9 +1,11 @@
 """Whole epochs of our trainer beside PyTorch. Each contender has a process to itself."""
 
 import contextlib
+import ctypes
 import io
 import itertools
 import multiprocessing
+import platform
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -19,10 +21,10 @@ from mc_experiments.reporting.markdown import table
 from mc_experiments.runs import RunFolder
 from mc_experiments.settings import Hardware, Settings
 from mc_experiments.training import trainer
-from mc_experiments.training.devices import Devices, keep_freed_memory
+from mc_experiments.training.devices import Devices
 
-CPU_STEPS = {32: 10, 64: 5}  # an epoch, by image size
-ACCELERATOR_STEPS = 390  # as in CIFAR
+CPU_STEPS, ACCELERATOR_STEPS = 5, 390  # an epoch; the latter is CIFAR's
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def ours(model: str, size: int, steps: int, folder: Path) -> float:
@@ -50,7 +52,9 @@ def authors_kind(model: str, size: int, steps: int, folder: Path) -> float:
 def tuned(model: str, size: int, steps: int, folder: Path) -> float:
     from benchmarks.torch_training import epoch_seconds
 
-    keep_freed_memory()  # as our trainer does
+    if platform.libc_ver()[0] == "glibc":  # reuse freed memory, as tcmalloc would
+        for option, value in {M_TRIM_THRESHOLD: 2**31 - 1, M_MMAP_MAX: 0}.items():
+            ctypes.CDLL(None).mallopt(option, value)
     return epoch_seconds(model, size, steps, folder, tuned=True)
 
 
@@ -66,7 +70,7 @@ def measure() -> Section:
     rows, bars = [], {}
     for model, size in itertools.product(("resnet18", "vgg16"), (32, 64)):
         case = f"{model}, {size}x{size}"
-        steps = CPU_STEPS[size] if jax.default_backend() == "cpu" else ACCELERATOR_STEPS
+        steps = CPU_STEPS if jax.default_backend() == "cpu" else ACCELERATOR_STEPS
         step, *others = (_apart(run, model, size, steps) / steps for run in (ours, *peers.values()))
         ratios = (f"{step / other:.2f}" for other in others)
         rows.append([case, steps, *(f"{time:.3g}" for time in (step, *others)), *ratios])

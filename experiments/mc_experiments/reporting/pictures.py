@@ -15,10 +15,12 @@ def png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
-def publish(folder: Path, name: str, text: str, figure: Figure) -> None:
+def publish(folder: Path, name: str, text: str, figure: Figure | None) -> None:
     """Print `text`, and write it and the figure as `name.md` and `name.png`."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{name}.png").write_bytes(png(figure))
-    page = f"# {name.capitalize()}\n\n![{name}]({name}.png)\n\n{text}\n"
-    (folder / f"{name}.md").write_text(page, encoding="utf-8")
-    print(f"{text}\n\nwritten: {folder / name}.md and {name}.png")
+    picture = ""
+    if figure:
+        (folder / f"{name}.png").write_bytes(png(figure))
+        picture = f"![{name}]({name}.png)\n\n"
+    (folder / f"{name}.md").write_text(f"# {name.capitalize()}\n\n{picture}{text}\n", "utf-8")
+    print(f"{text}\n\nwritten: {folder / name}.md")

@@ -1,11 +1,9 @@
 """The devices and hosts of a run, and moving arrays to and from them."""
 
 import contextlib
-import ctypes
 import dataclasses
 import os
 import pickle
-import platform
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -24,14 +22,6 @@ T = TypeVar("T")
 
 DATA_SHARE = 0.5  # of a device's memory; the rest is for the model
 COMPILATION_CACHE_BYTES = 2**30
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. Mapping a CPU step's scratch space anew costs a fifth more."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in {M_TRIM_THRESHOLD: 2**31 - 1, M_MMAP_MAX: 0, M_ARENA_MAX: 1}.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +33,6 @@ class Devices:
     @classmethod
     def start(cls, hardware: Hardware) -> "Devices":
         """Call this before anything else uses JAX."""
-        keep_freed_memory()
         if jax.config.values["jax_compilation_cache_dir"] is None:
             jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
             jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)

@@ -20,8 +20,8 @@ from mc_experiments.training.checkpoints import Progress, Saver
 from mc_experiments.training.devices import Devices, first_copy
 from mc_experiments.training.steps import State, Steps, Tally, flat
 
-# A CPU step is long, and an accelerator's is shorter than its dispatch.
-CPU_STEPS_A_CALL, ACCELERATOR_STEPS_A_CALL = 1, 100
+# A call has a fixed cost: on a CPU, mapping its scratch space takes a quarter of a step.
+CPU_STEPS_A_CALL, ACCELERATOR_STEPS_A_CALL = 5, 100
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -78,7 +78,7 @@ class Loop:
                 started = time.monotonic() - self.progress.seconds
                 tally = self._train_epoch(train, requests, advance)
                 history, seconds = self.progress.history, time.monotonic() - started
-                if self.progress.step % self.steps.per_epoch == 0:
+                if self.progress.step == (len(history) + 1) * self.steps.per_epoch:
                     tested = first_copy(compiled.evaluate(self.state.variables, test))
                     self._check(tested, "test")
                     epoch = _epoch(len(history) + 1, tally, tested, time.monotonic() - started)
@@ -98,26 +98,24 @@ class Loop:
         most = CPU_STEPS_A_CALL if self.devices.on_cpu else ACCELERATOR_STEPS_A_CALL
         first = step = self.progress.step
         end, started = (step // per_epoch + 1) * per_epoch, time.monotonic()
-        under_way: list[tuple[int, int, Any]] = []
+        under_way: list[Any] = []
         while True:
             if step < end and not self.stop_signal:
                 count = min(most, end - step)
                 scalars = self.devices.repeat((np.int32(count), np.int32(max(requests, default=0))))
                 self.state, report = train(self.state, split, *scalars)
                 step += count
-                under_way.append((count, step, report))
+                under_way.append(report)
                 if len(under_way) == 1 and step < end:
                     continue
-            count, reached, report = under_way.pop(0)
-            tally, stop = first_copy(report)
-            self.progress = self.progress._replace(step=reached)
-            self.stop_signal = self.stop_signal or int(stop)
-            self._check(tally, "training")
-            speed = (reached - first) * self.steps.plan.batch_size / (time.monotonic() - started)
-            advance(
-                count,
-                f"epoch {end // per_epoch}  loss {tally.means()[0]:.3f}  {speed:,.0f} images/s",
-            )
+            reached, tally, stop = first_copy(under_way.pop(0))
+            self.stop_signal = int(stop)
+            if taken := int(reached) - self.progress.step:
+                self.progress = self.progress._replace(step=int(reached))
+                self._check(tally, "training")
+                images = (reached - first) * self.steps.plan.batch_size
+                note = f"epoch {end // per_epoch}  loss {tally.means()[0]:.3f}"
+                advance(taken, f"{note}  {images / (time.monotonic() - started):,.0f} images/s")
             if not under_way and (step == end or self.stop_signal):
                 return tally
 

@@ -80,10 +80,12 @@ class Steps:
 
     def train(
         self, state: State, split: Split, count: jax.Array, stop: jax.Array
-    ) -> tuple[State, tuple[Tally, jax.Array]]:
-        """Take `count` steps. Also tell every host the tally, and whether any wants to stop."""
+    ) -> tuple[State, tuple[jax.Array, Tally, jax.Array]]:
+        """Take `count` steps, or none if any host wants to stop, and report to every host."""
+        stop = jax.lax.pmax(stop, DEVICE_AXIS)
+        count = jnp.where(stop, 0, count)
         state = jax.lax.fori_loop(0, count, lambda _, state: self.step(state, split), state)
-        return state, (state.tally, jax.lax.pmax(stop, DEVICE_AXIS))
+        return state, (state.step, state.tally, stop)
 
     def step(self, state: State, split: Split) -> State:
         plan = self.plan

@@ -66,17 +66,27 @@ def test_a_signal_stops_cleanly_and_a_second_process_is_refused(
 @pytest.fixture
 def stopped(tmp_path, monkeypatch):
     """A run of three epochs that was stopped in its second."""
-    line = loop._line
+    check = loop.Loop._check
 
-    def stop(*args):
-        signal.raise_signal(signal.SIGTERM)
-        return line(*args)
+    def stop(self, *args):
+        if self.progress.step == 7:
+            signal.raise_signal(signal.SIGTERM)
+        check(self, *args)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(loop, "_line", stop)
+        patch.setattr(loop, "CPU_STEPS_A_CALL", 1)
+        patch.setattr(loop.Loop, "_check", stop)
         train(tmp_path / "stopped")
     assert 6 < stored(tmp_path / "stopped")["progress"].step < 12
     return tmp_path / "stopped"
+
+
+def test_a_stop_between_epochs_doubles_none(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(loop, "_line", lambda *_: signal.raise_signal(signal.SIGTERM))
+        train(tmp_path / "stopped")
+    assert stored(tmp_path / "stopped")["progress"].step == 6
+    assert_same_run(train(tmp_path / "stopped"), train(tmp_path / "whole"))
 
 
 def test_a_run_resumes_on_another_number_of_devices(stopped, tmp_path):
