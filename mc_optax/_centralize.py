@@ -114,7 +114,7 @@ def _centralization(
     def init(params: optax.Params) -> optax.EmptyState:
         if jax.tree.leaves(params):
             # Report wrong axes now, and not at the first update.
-            jax.eval_shape(lambda: update.means(params))
+            jax.eval_shape(update.means, params)
         return optax.EmptyState()
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -1,5 +1,7 @@
 """The `mc-optax` command, whose subcommands are the scripts in `experiments/`."""
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -24,6 +26,9 @@ COMMANDS = {
 
 def run(name: str, args: list[str] | None = None) -> None:
     """Run one command. Faults of the input end in a message and a non-zero status."""
+    # Importing and tracing make many objects and little garbage, and at exit none needs collecting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         import tyro
 

@@ -221,3 +221,10 @@ def test_a_donated_step_needs_no_parameter_sized_temporary(alias, nesterov):
     step = jax.jit(stepper(optimizer), donate_argnums=(0, 1))
     memory = step.lower(params, optimizer.init(params), params).compile().memory_analysis()
     assert memory.temp_size_in_bytes < params.nbytes / 100
+
+
+@every_transformation
+def test_init_takes_shapes_in_place_of_arrays(make):
+    params, _ = problem()
+    shapes = jax.eval_shape(lambda: params)
+    chex.assert_trees_all_equal(make().init(shapes), make().init(params))
