@@ -3,7 +3,7 @@
     python experiments/reproduce.py --dry-run    # lists the 216 runs, which need a GPU or TPU
     python experiments/reproduce.py --datasets digits --models resnet18 --optimizers adam adam_mc
 
-The second takes about four minutes on 2 cores. See docs/reproduction.md.
+The second makes six runs of a minute each on 2 cores. See docs/reproduction.md.
 """
 
 from mc_experiments.cli import run
