@@ -44,9 +44,10 @@ def _round_stochastically(value: jax.Array, count: jax.Array) -> jax.Array:
     state, and covers [0, 1) more evenly than random numbers, so errors cancel sooner.
     """
     threshold = (count.astype(jnp.uint32) * np.uint32(GOLDEN_RATIO_FRACTION)) >> 16
-    bits = (jax.lax.bitcast_convert_type(value, jnp.uint32) + threshold) >> 16
-    rounded = jax.lax.bitcast_convert_type(bits.astype(jnp.uint16), jnp.bfloat16)
-    return jnp.where(jnp.isnan(value), jnp.nan, rounded)
+    bits = (jax.lax.bitcast_convert_type(value, jnp.uint32) + threshold) & np.uint32(0xFFFF0000)
+    rounded = jax.lax.bitcast_convert_type(bits, jnp.float32)
+    # The conversion is exact. It comes last, or XLA's CPU back end would keep a float32 copy.
+    return jnp.where(jnp.isnan(value), jnp.nan, rounded).astype(jnp.bfloat16)
 
 
 _round_stochastically.defjvps(lambda tangent, *_: tangent.astype(jnp.bfloat16), None)
