@@ -120,7 +120,7 @@ def _centralization(
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-@jax.jit(static_argnums=(1, 2), inline=True)
+@jax.jit(static_argnums=(1, 2))
 def _mean(leaf: jax.Array, axes: tuple[int, ...], axis_name: Hashable) -> jax.Array:
     """The mean in float32 or wider, or zero if there are not two elements to average."""
     size = math.prod(leaf.shape[axis] for axis in axes)
@@ -131,7 +131,7 @@ def _mean(leaf: jax.Array, axes: tuple[int, ...], axis_name: Hashable) -> jax.Ar
     if leaf.dtype != widen(leaf.dtype):
         # If the sum shared its conversion with the step, XLA would write a widened copy.
         leaf = jax.lax.optimization_barrier(leaf)
-    total = jnp.sum(leaf, axes, widen(leaf.dtype), keepdims=True)
+    total = jnp.sum(leaf, axes, widen(leaf.dtype), keepdims=len(axes) < leaf.ndim)
     if axis_name is not None:
         total = jax.lax.psum(total, axis_name)
     # Unlike the division in `jnp.mean`, a product needs no kernel of its own.

@@ -45,7 +45,7 @@ def belief(s: Scalars, leaf: Leaf) -> SecondMoment:
     return SecondMoment(nu + s.eps_root, spread, 0.0)
 
 
-@jax.jit(inline=True)
+@jax.jit
 @jax.numpy_dtype_promotion("standard")
 def first_moment(s: Scalars, count: jax.Array, grad: jax.Array, mu: jax.Array) -> jax.Array:
     """The new first moment, as it is stored."""
@@ -61,7 +61,7 @@ def direction(s: Scalars, mu: jax.Array, grad: jax.Array) -> jax.Array:
         return mu if look_ahead is None else look_ahead.average(mu, load(grad, dtype))
 
 
-@jax.jit(static_argnums=0, inline=True)
+@jax.jit(static_argnums=0)
 @jax.numpy_dtype_promotion("standard")
 def step(
     rule: Rule, s: Scalars, count: jax.Array, leaf: Leaf, param: jax.Array
@@ -85,9 +85,9 @@ def _guard(s: Scalars, shift: jax.Array, spread: jax.Array) -> jax.Array:
     """`shift` where it is within its limit `L`, and `shift * (L / shift)**2` elsewhere."""
     if s.allowance is None:
         return shift
-    inverse = 1 / jnp.maximum(jnp.abs(shift), 2 * jnp.finfo(spread).tiny ** 0.5)
-    share = spread * s.allowance * inverse**2
-    return shift * jnp.where(share < 1, share, 1)
+    size = jnp.maximum(jnp.abs(shift), 2 * jnp.finfo(spread).tiny ** 0.5)
+    faded = spread * (s.allowance * shift / size / size)
+    return jnp.where(jnp.abs(faded) < jnp.abs(shift), faded, shift)
 
 
 def _square(x: jax.Array) -> jax.Array:
