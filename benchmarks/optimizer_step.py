@@ -2,7 +2,7 @@
 
 import functools
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,7 @@ ALIASES = {
     ),
 }
 FLOOR_BYTES = 32  # a parameter: the moment's mean forces a second pass over it
+TRIALS = 3  # each compiles and allocates anew, as where the buffers lie can move a time by a third
 
 Arrays = list[np.ndarray]
 
@@ -50,6 +51,26 @@ class JaxStep:
         for _ in range(count):
             self.carry = self.step(*self.carry, self.grads)
         jax.block_until_ready(self.carry)
+
+
+class Trial(NamedTuple):
+    step_seconds: float
+    step_over_optax: float
+    compile_seconds: float
+    compile_over_optax: float
+    peak_megabytes: float
+    scratch_megabytes: float
+    optax_scratch_megabytes: float
+
+
+def trial(ours: JaxStep, theirs: JaxStep) -> Trial:
+    step, their_step = race({"ours": ours, "Optax": theirs}).values()
+    held = sum(x.nbytes for x in jax.tree.leaves([ours.carry, ours.grads])) / 1e6
+    return Trial(
+        *(step, step / their_step),
+        *(ours.compile_seconds, ours.compile_seconds / theirs.compile_seconds),
+        *(held + ours.scratch_megabytes, ours.scratch_megabytes, theirs.scratch_megabytes),
+    )
 
 
 def copy_bandwidth() -> float:
@@ -85,18 +106,23 @@ def measure() -> Section:
         floor = FLOOR_BYTES * sum(array.size for array in arrays) / bandwidth
         in_torch = torch_seconds(arrays)
         for name, (alias, namesake, rule) in ALIASES.items():
-            ours, theirs = JaxStep(alias(1e-3), arrays), JaxStep(namesake(1e-3), arrays)
-            peers = race({"ours": ours, "Optax": theirs}) | in_torch[rule] | {"floor": floor}
-            step = peers.pop("ours")
+            trials = [
+                trial(JaxStep(alias(1e-3), arrays), JaxStep(namesake(1e-3), arrays))
+                for _ in range(TRIALS)
+            ]
+            median = Trial(*np.median(trials, axis=0))
+            step = median.step_seconds
+            peers = {"Optax": step / median.step_over_optax} | in_torch[rule] | {"floor": floor}
             ratios = (f"{step / peer:.2f}" for peer in peers.values())
             speed.append([tree, name, f"{1e3 * step:.1f}", *ratios])
-            cost.append([tree, name, *_costs(ours, theirs)])
+            cost.append([tree, name, *_costs(median)])
             bars.setdefault(tree, {key: peer / step for key, peer in peers.items()})
             print(*speed[-1], sep="  ", flush=True)
     costs = ["Compile, s", "Over Optax's", "Peak, MB", "Scratch, MB", "Optax's scratch, MB"]
     text = (
-        "Our time over each peer's, so under 1 we are faster. The floor is "
-        f"{FLOOR_BYTES} bytes a parameter at the measured {bandwidth / 1e9:.0f} GB/s.\n\n"
+        f"Our time over each peer's, so under 1 we are faster: medians of {TRIALS} trials. "
+        f"The floor is {FLOOR_BYTES} bytes a parameter at the measured "
+        f"{bandwidth / 1e9:.0f} GB/s.\n\n"
         f"{table(['Tree', 'Optimizer', 'Step, ms', *peers], speed)}\n\n"
         "Compilation includes tracing. Peak memory is parameters, gradients, state and XLA's "
         f"scratch space.\n\n{table(['Tree', 'Optimizer', *costs], cost)}"
@@ -104,11 +130,11 @@ def measure() -> Section:
     return Section("Optimizer step", text, bars)
 
 
-def _costs(ours: JaxStep, theirs: JaxStep) -> list[str]:
-    held = sum(x.nbytes for x in jax.tree.leaves([ours.carry, ours.grads])) / 1e6
+def _costs(trial: Trial) -> list[str]:
     return [
-        f"{ours.compile_seconds:.2f}",
-        f"{ours.compile_seconds / theirs.compile_seconds:.2f}",
-        f"{held + ours.scratch_megabytes:.0f}",
-        *(f"{side.scratch_megabytes:.1f}" for side in (ours, theirs)),
+        f"{trial.compile_seconds:.2f}",
+        f"{trial.compile_over_optax:.2f}",
+        f"{trial.peak_megabytes:.0f}",
+        f"{trial.scratch_megabytes:.1f}",
+        f"{trial.optax_scratch_megabytes:.1f}",
     ]
