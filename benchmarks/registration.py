@@ -9,6 +9,7 @@ The script also serves as SimpleITK's whole command, so it imports JAX only wher
 import argparse
 import itertools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -126,9 +127,14 @@ def command_seconds(arguments: list[object], scratch: Path, repeats: int) -> tup
 
 
 def compare(paths: list[Path], iterations: int, repeats: int, scratch: Path) -> None:
-    ours, out = command_seconds([COMMAND, *paths, "--iterations", iterations], scratch, repeats)
+    command = [COMMAND, *paths, "--iterations", iterations]
+    command_seconds(command, scratch, 1)  # fills the compilation cache
+    cached, _ = command_seconds(command, scratch, repeats)
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+    ours, out = command_seconds(command, scratch, repeats)
     target = json.loads((out / "result.json").read_text())["metric"]
     print(f"Whole command\n  mc-optax: {ours:.2f} s to {target:.4g} in {iterations} iterations")
+    print(f"  mc-optax, with its step in the compilation cache: {cached:.2f} s")
     for sampling in SAMPLINGS:
         needed = peer_iterations_to(target, paths, sampling, PATIENCE * iterations)
         arguments = [__file__, *paths, "--iterations", needed, "--peer-sampling", sampling]
@@ -136,7 +142,8 @@ def compare(paths: list[Path], iterations: int, repeats: int, scratch: Path) -> 
         metric = Peer(paths, sampling, needed).full_metric(
             sitk.ReadTransform(out / "transform.tfm")
         )
-        verdict = f"{theirs / ours:.2f}x our time" if metric <= target else "short of our metric"
+        ratios = f"{theirs / ours:.2f}x our time, {theirs / cached:.2f}x with the cache"
+        verdict = ratios if metric <= target else "short of our metric"
         print(
             f"  SimpleITK, {sampling:.0%} of the pixels: "
             f"{theirs:.2f} s to {metric:.4g} in {needed} iterations, {verdict}"

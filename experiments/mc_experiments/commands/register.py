@@ -44,7 +44,9 @@ def run(options: Options) -> None:
     from mc_experiments.registration.driver import register
     from mc_experiments.registration.files import read_image
     from mc_experiments.registration.optimizers import make_optimizer
+    from mc_experiments.user_cache import keep_compiled_programs
 
+    keep_compiled_programs()
     print(f"device: {jax.devices()[0].device_kind}")
     fixed, moving = read_image(options.fixed), read_image(options.moving)
     tuning = {"learning_rate": options.learning_rate, "b1": options.b1, "b2": options.b2}

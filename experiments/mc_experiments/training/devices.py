@@ -16,12 +16,11 @@ from jax.experimental import multihost_utils
 from mc_experiments.errors import UserError, reading
 from mc_experiments.models.layers import DEVICE_AXIS
 from mc_experiments.settings import Hardware
-from mc_experiments.user_cache import cache_folder
+from mc_experiments.user_cache import keep_compiled_programs
 
 T = TypeVar("T")
 
 DATA_SHARE = 0.5  # of a device's memory; the rest is for the model
-COMPILATION_CACHE_BYTES = 2**30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +32,7 @@ class Devices:
     @classmethod
     def start(cls, hardware: Hardware) -> "Devices":
         """Call this before anything else uses JAX."""
-        if jax.config.values["jax_compilation_cache_dir"] is None:
-            jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
-            jax.config.update("jax_compilation_cache_max_size", COMPILATION_CACHE_BYTES)
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        keep_compiled_programs()
         _join_hosts(hardware)
         if hardware.devices and hardware.devices > jax.device_count():
             raise UserError(f"--devices is {hardware.devices}, but JAX sees {jax.device_count()}.")

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib.image
@@ -70,6 +73,29 @@ def test_earlier_output_is_kept(command, pair, capsys):
         with pytest.raises(SystemExit, match="already holds"):
             command(*images, options)
     assert contents("out") == first
+
+
+def test_other_images_of_the_same_geometry_reuse_the_compiled_step(pair, tmp_path):
+    cached = []
+    for level in (0, 1):
+        paths = [tmp_path / f"{name}-{level}.mha" for name in ("fixed", "moving")]
+        for image, path in zip(pair, paths, strict=True):
+            sitk.WriteImage(image + level, path)
+        subprocess.run(
+            [
+                sys.executable,
+                "-c",
+                "from mc_experiments.cli import main; main()",
+                "register",
+                *paths,
+            ],
+            env=os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"},
+            cwd=tmp_path,
+            check=True,
+        )
+        cached.append(list(tmp_path.glob("mc-optax/compiled/jit_step-*-cache")))
+    assert len(cached[0]) == 1
+    assert cached[1] == cached[0]
 
 
 def test_a_strangers_file_is_kept(command, pair):
