@@ -7,6 +7,7 @@ an m x m tile from (m + 2)**2 products in place of 9 m**2 (Lavin and Gray, 2016)
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.layout import Layout, with_layout_constraint
 
 FEWEST_WINOGRAD_CHANNELS = 8  # below this the transforms cost more than they save
 INTERPOLATION_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}  # by tile size, besides infinity
@@ -31,10 +32,9 @@ def _winograd(x: jax.Array, kernel: jax.Array, tile: int) -> jax.Array:
     points = len(b)
     patches = (b @ patches.reshape(points, -1)).reshape(points, -1, inputs)
     weights = (g @ kernel.reshape(9, -1)).reshape(points, inputs, -1)
-    tiles = (a @ (patches @ weights).reshape(points, -1)).reshape(
-        tile, tile, batch, rows, columns, -1
-    )
-    y = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, rows * tile, columns * tile, -1)
+    tiles = a @ (patches @ weights).reshape(points, -1)
+    tiles = _pin(tiles.reshape(tile, tile, batch, rows, columns, -1))
+    y = _pin(tiles.transpose(2, 3, 0, 4, 1, 5)).reshape(batch, rows * tile, columns * tile, -1)
     return y[:, : x.shape[1], : x.shape[2]]
 
 
@@ -61,4 +61,9 @@ def _patches(
     taken = (
         x.reshape(-1, channels).at[pixel].get(mode="promise_in_bounds", wrap_negative_indices=False)
     )
-    return jnp.where(inside[..., None], taken, 0)
+    return _pin(jnp.where(inside[..., None], taken, 0))
+
+
+def _pin(x: jax.Array) -> jax.Array:
+    """Have XLA write `x` in this shape. Fused with a reshape, the loop would not be vectorized."""
+    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -33,3 +35,15 @@ def test_it_equals_the_plain_convolution_with_its_gradients(height, width, chann
         *map(compiled, (cpu_convolution.convolve, layers.convolve)), strict=True
     ):
         np.testing.assert_allclose(ours, plain, atol=1e-5 * np.abs(plain).max())
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_it_can_be_mapped_and_differentiated_forwards(stride):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 3, 6, 6, 8)).astype(np.float32)
+    kernel = rng.normal(size=(2, 3, 3, 8, 5)).astype(np.float32)
+    ours, plain = (
+        jax.jvp(jax.vmap(functools.partial(convolve, stride=stride)), (x, kernel), (x, kernel))
+        for convolve in (layers.convolve_on_platform, layers.convolve)
+    )
+    np.testing.assert_allclose(ours, plain, atol=1e-3)
