@@ -1,8 +1,10 @@
 """One optimizer step, jitted with donated buffers, beside Optax and PyTorch."""
 
 import functools
+import statistics
 import time
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +13,7 @@ import optax
 
 import mc_optax as mc
 from benchmarks.section import Section
-from benchmarks.timing import WARM_STEPS, race, torch_can_compete
+from benchmarks.timing import WARM_STEPS, Run, race, torch_can_compete
 from benchmarks.trees import TREES
 from mc_experiments.reporting.markdown import table
 
@@ -30,6 +32,8 @@ FLOOR_BYTES = 32  # a parameter: the moment's mean forces a second pass over it
 TRIALS = 3  # each compiles and allocates anew, as where the buffers lie can move a time by a third
 
 Arrays = list[np.ndarray]
+Runs = dict[str, Run]
+Figures = dict[str, float]  # by column
 
 
 class JaxStep:
@@ -53,24 +57,20 @@ class JaxStep:
         jax.block_until_ready(self.carry)
 
 
-class Trial(NamedTuple):
-    step_seconds: float
-    step_over_optax: float
-    compile_seconds: float
-    compile_over_optax: float
-    peak_megabytes: float
-    scratch_megabytes: float
-    optax_scratch_megabytes: float
-
-
-def trial(ours: JaxStep, theirs: JaxStep) -> Trial:
-    step, their_step = race({"ours": ours, "Optax": theirs}).values()
+def trial(ours: JaxStep, optax_step: JaxStep, in_torch: Runs, floor: float) -> list[Figures]:
+    """Our step beside the peers', and what it costs to compile and hold."""
+    peers = race({"ours": ours, "Optax": optax_step, **in_torch}) | {"floor": floor}
+    step = peers.pop("ours")
     held = sum(x.nbytes for x in jax.tree.leaves([ours.carry, ours.grads])) / 1e6
-    return Trial(
-        *(step, step / their_step),
-        *(ours.compile_seconds, ours.compile_seconds / theirs.compile_seconds),
-        *(held + ours.scratch_megabytes, ours.scratch_megabytes, theirs.scratch_megabytes),
-    )
+    speed = {"Step, ms": 1e3 * step} | {name: step / peer for name, peer in peers.items()}
+    cost = {
+        "Compile, s": ours.compile_seconds,
+        "Over Optax's": ours.compile_seconds / optax_step.compile_seconds,
+        "Peak, MB": held + ours.scratch_megabytes,
+        "Scratch, MB": ours.scratch_megabytes,
+        "Optax's scratch, MB": optax_step.scratch_megabytes,
+    }
+    return [speed, cost]
 
 
 def copy_bandwidth() -> float:
@@ -87,54 +87,45 @@ def copy_bandwidth() -> float:
     return 2 * source.nbytes / race({"copy": run})["copy"]
 
 
-def torch_seconds(arrays: Arrays) -> dict[str, dict[str, float]]:
-    """By rule and peer."""
-    rules = dict.fromkeys(rule for *_, rule in ALIASES.values())
+def torch_peers(rule: str, arrays: Arrays) -> Runs:
     if not torch_can_compete():
-        return {rule: {} for rule in rules}
-    from benchmarks import torch_step
+        return {}
+    from benchmarks.torch_step import centralized, fused_adam
 
-    fused = race({"fused PyTorch Adam": torch_step.fused_adam(arrays)})
-    return {rule: race(torch_step.centralized(rule, arrays)) | fused for rule in rules}
+    return centralized(rule, arrays) | {"fused PyTorch Adam": fused_adam(arrays)}
+
+
+def compare(name: str, arrays: Arrays, bandwidth: float) -> list[Figures]:
+    alias, namesake, rule = ALIASES[name]
+    floor = FLOOR_BYTES * sum(array.size for array in arrays) / bandwidth
+    in_torch = torch_peers(rule, arrays)
+    trials = [
+        trial(JaxStep(alias(1e-3), arrays), JaxStep(namesake(1e-3), arrays), in_torch, floor)
+        for _ in range(TRIALS)
+    ]
+    return [_medians(figures) for figures in zip(*trials, strict=True)]
+
+
+def _medians(trials: Sequence[Figures]) -> Figures:
+    return {column: statistics.median(each[column] for each in trials) for column in trials[0]}
 
 
 def measure() -> Section:
     bandwidth, rng = copy_bandwidth(), np.random.default_rng(0)
-    speed, cost, bars = [], [], {}
+    speeds, costs, bars = [], [], {}
     for tree, shapes in TREES.items():
         arrays = [rng.standard_normal(shape, np.float32) for shape in shapes()]
-        floor = FLOOR_BYTES * sum(array.size for array in arrays) / bandwidth
-        in_torch = torch_seconds(arrays)
-        for name, (alias, namesake, rule) in ALIASES.items():
-            trials = [
-                trial(JaxStep(alias(1e-3), arrays), JaxStep(namesake(1e-3), arrays))
-                for _ in range(TRIALS)
-            ]
-            median = Trial(*np.median(trials, axis=0))
-            step = median.step_seconds
-            peers = {"Optax": step / median.step_over_optax} | in_torch[rule] | {"floor": floor}
-            ratios = (f"{step / peer:.2f}" for peer in peers.values())
-            speed.append([tree, name, f"{1e3 * step:.1f}", *ratios])
-            cost.append([tree, name, *_costs(median)])
-            bars.setdefault(tree, {key: peer / step for key, peer in peers.items()})
-            print(*speed[-1], sep="  ", flush=True)
-    costs = ["Compile, s", "Over Optax's", "Peak, MB", "Scratch, MB", "Optax's scratch, MB"]
+        for name in ALIASES:
+            speed, cost = compare(name, arrays, bandwidth)
+            speeds.append([tree, name, *(f"{figure:.2f}" for figure in speed.values())])
+            costs.append([tree, name, *(f"{figure:.2f}" for figure in cost.values())])
+            bars.setdefault(tree, {peer: 1 / speed[peer] for peer in list(speed)[1:]})
+            print(*speeds[-1], sep="  ", flush=True)
     text = (
         f"Our time over each peer's, so under 1 we are faster: medians of {TRIALS} trials. "
         f"The floor is {FLOOR_BYTES} bytes a parameter at the measured "
-        f"{bandwidth / 1e9:.0f} GB/s.\n\n"
-        f"{table(['Tree', 'Optimizer', 'Step, ms', *peers], speed)}\n\n"
+        f"{bandwidth / 1e9:.0f} GB/s.\n\n{table(['Tree', 'Optimizer', *speed], speeds)}\n\n"
         "Compilation includes tracing. Peak memory is parameters, gradients, state and XLA's "
-        f"scratch space.\n\n{table(['Tree', 'Optimizer', *costs], cost)}"
+        f"scratch space.\n\n{table(['Tree', 'Optimizer', *cost], costs)}"
     )
     return Section("Optimizer step", text, bars)
-
-
-def _costs(trial: Trial) -> list[str]:
-    return [
-        f"{trial.compile_seconds:.2f}",
-        f"{trial.compile_over_optax:.2f}",
-        f"{trial.peak_megabytes:.0f}",
-        f"{trial.scratch_megabytes:.1f}",
-        f"{trial.optax_scratch_megabytes:.1f}",
-    ]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import jax
 
-ROUNDS, SECONDS_A_ROUND = 7, 0.15
+ROUNDS, SECONDS_A_ROUND = 5, 0.15
 WARM_STEPS = 1000  # an optimizer's count when timing starts: past RAdam's switch
 
 Run = Callable[[int], object]  # takes that many steps, and waits for the device
