@@ -2,7 +2,7 @@
 
     python experiments/register.py FIXED MOVING [--iterations N] [--out DIR]
 
-A 640x740 pair takes about 3 seconds on two CPU cores. On the distance maps of
+A 640x740 pair takes about 2 seconds on two CPU cores. On the distance maps of
 docs/registration.md, mean squares falls from 86 to under 2 within 20 iterations.
 """
 
