@@ -1,6 +1,6 @@
 """Train VGG16 or ResNet18 with one of the paper's optimizers, or one of our guarded ones.
 
-    python experiments/train.py                      # digits, offline: 99% in a minute on 2 cores
+    python experiments/train.py                      # digits, offline: 97-99% in 25 s on 2 cores
     python experiments/train.py --dataset cifar100   # the paper's recipe, for a GPU or TPU
 
 See docs/training.md, and `--help` for the options.

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from mc_experiments.models.layers import ConvNorm, Head
 
@@ -11,9 +12,17 @@ STAGES = [(1, 2), (2, 2), (4, 3), (8, 3), (8, 3)]  # multiple of the width, conv
 
 
 def max_pool(x: jax.Array) -> jax.Array:
-    """2x2, dropping an odd last row or column. Its gradient is cheaper than `nn.max_pool`'s."""
+    """2x2, dropping an odd last row or column. Its gradient is cheaper than `nn.max_pool`'s.
+
+    The gradient of `max` would look for an element equal to the result, and miss it wherever XLA
+    computes `x` again with other rounding.
+    """
     batch, rows, columns = x.shape[0], x.shape[1] // 2, x.shape[2] // 2
-    return x[:, : 2 * rows, : 2 * columns].reshape(batch, rows, 2, columns, 2, -1).max((2, 4))
+    x = x[:, : 2 * rows, : 2 * columns].reshape(batch, rows, 2, columns, 2, -1)
+    for axis in (4, 2):
+        first, second = jnp.unstack(x, axis=axis)
+        x = jnp.where(first >= second, first, second)
+    return x
 
 
 class VGG16(nn.Module):

@@ -1,10 +1,12 @@
+import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
-from mc_experiments.models import MODELS
+from mc_experiments.models import MODELS, layers, vgg
 from mc_experiments.models.layers import DEVICE_AXIS, ConvNorm
 
 IMAGE = jnp.zeros((1, 32, 32, 3))
@@ -86,3 +88,29 @@ def test_logits_gradients_and_statistics_are_pytorchs(name):
         (grads, *results),
         expected,
     )
+
+
+@pytest.mark.parametrize("name", ["vgg16", "resnet18"])
+def test_compiled_gradients_are_those_of_the_stock_layers(name, monkeypatch):
+    model, images = MODELS[name](10, 8), np.random.default_rng(0).normal(size=(1, 6, 32, 32, 3))
+    variables = jax.jit(model.init)(jax.random.key(0), images[0])
+    variables = jax.tree.map(lambda x: np.asarray(x, float)[None], variables)
+
+    def gradients():
+        def loss(variables, images):
+            return jnp.sin(model.apply(variables, images, True, mutable="batch_stats")[0]).sum()
+
+        with jax.enable_x64():
+            return jax.device_get(jax.pmap(jax.grad(loss), DEVICE_AXIS)(variables, images))
+
+    ours = gradients()
+    monkeypatch.setattr(layers, "convolve_on_platform", layers.convolve)
+    monkeypatch.setattr(vgg, "max_pool", lambda x: nn.max_pool(x, (2, 2), (2, 2)))
+    chex.assert_trees_all_close(ours, gradients(), atol=1e-9)
+
+
+def test_pooling_drops_odd_edges_and_gives_a_tie_to_the_first():
+    x = jnp.array([[1.0, 3, 0, 2, 9], [3, 3, 1, 4, 9], [9, 9, 9, 9, 9]])[None, ..., None]
+    assert vgg.max_pool(x).ravel().tolist() == [3, 4]
+    gradient = jax.grad(lambda x: vgg.max_pool(x).sum())(x)
+    assert gradient.squeeze().tolist() == [[0, 1, 0, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 0]]
