@@ -62,6 +62,7 @@ class ConvNorm(nn.Module):
         if train:
             moments = y.mean((0, 1, 2)), jnp.square(y).mean((0, 1, 2))
             mean, mean_square = jax.lax.pmean(moments, DEVICE_AXIS)
+            # Unlike `maximum`, ReLU has a gradient that tests no equality with a recomputed value.
             var = nn.relu(mean_square - mean**2)
             count = y.size // self.features * jax.lax.axis_size(DEVICE_AXIS)
             unbiased = var * (count / max(count - 1, 1))
