@@ -14,14 +14,14 @@ SPACING = 0.24
 
 
 def draw_gains(out: Path, studies: Mapping[str, Study]) -> Figure:
-    """A row for each contest that has several seeds, and so an interval."""
+    """A row for each contest on test data that has several seeds, and so an interval."""
     figure = Figure(figsize=(8.5, 3.9), layout="constrained")
     axes, rows, legend = figure.add_subplot(), [], {}
     for name, study in studies.items():
         for contest in study.contests:
             results, baseline = contest.results(out / name), contest.baseline
             shown = [key for key in SHOWN if len(results.get(baseline + key, ())) > 1]
-            if not shown or len(results.get(baseline, ())) < 2:
+            if not shown or contest.split != "test" or len(results.get(baseline, ())) < 2:
                 continue
             for place, key in enumerate(shown):
                 gain = paired(results[baseline + key], results[baseline], "test_accuracy")

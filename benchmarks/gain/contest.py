@@ -9,7 +9,7 @@ from mc_experiments.reporting.comparison import Setting, Trials, choose_setting
 from mc_experiments.reporting.results import Group, Run
 from mc_experiments.runs import RunFolder
 
-TUNING_SEED = 100  # no reported run has it
+TUNING_SEED = 100  # it and all later seeds are judged on validation data
 
 
 class Job(NamedTuple):
@@ -20,7 +20,7 @@ class Job(NamedTuple):
     @property
     def choices(self) -> dict[str, Any]:
         given = {name: value for name, value in self.setting._asdict().items() if value is not None}
-        tunes = self.seed == TUNING_SEED
+        tunes = self.seed >= TUNING_SEED
         return {"optimizer": self.optimizer, "seed": self.seed, "validation": tunes, **given}
 
     def folder(self, study: Path) -> RunFolder:
@@ -41,6 +41,11 @@ class Contest(NamedTuple):
     challengers: Sequence[str]
     settings: Sequence[Setting] = (Setting(1e-3, None),)  # a decay of None is the optimizer's own
     seeds: Sequence[int] = (0, 1, 2)
+
+    @property
+    def split(self) -> str:
+        """The data that scores it."""
+        return "validation" if self.seeds[0] >= TUNING_SEED else "test"
 
     def tuning(self) -> list[Job]:
         jobs = [Job(self.baseline, setting, TUNING_SEED) for setting in self.settings]

@@ -31,7 +31,7 @@ CIFAR-100's (Krizhevsky, Nair and Hinton).
   `vectors_only` and `kernels_only` are `adam_mc` on those leaves alone."""
 MEANS_NOTE = """Means after training: of the norms' offsets, which start at 0; of the largest norm's
 scales, which start at 1; and of a filter's weights over their deviation, which starts at 0."""
-DIGITS = {"test_accuracy": 2, "test_loss": 3}
+DIGITS = {"accuracy": 2, "loss": 3}
 
 
 def write_report(out: Path, studies: Mapping[str, Study]) -> Path:
@@ -57,8 +57,8 @@ def _contest(contest: Contest, study: Path) -> Iterator[str]:
         hardware = "; ".join(sorted({run.config["devices"] for run in runs}))
         rate, decay = (runs[0].config["settings"][name] for name in Setting._fields)
         yield f"Rate {rate:g}, weight decay {decay:g}, on {hardware}."
-        yield _scores(results)
-        yield _differences(contest.baseline, results)
+        yield _scores(results, contest.split)
+        yield _differences(contest.baseline, results, contest.split)
     yield from _left_out(contest, study)
     if contest.trials(study):
         yield f"<details><summary>Tuning</summary>\n\n{_tuning(contest, study)}\n\n</details>"
@@ -75,13 +75,13 @@ def _left_out(contest: Contest, study: Path) -> Iterator[str]:
         yield f"**Diverged, and left out:** {', '.join(diverged)}."
 
 
-def _scores(results: Group) -> str:
+def _scores(results: Group, split: str) -> str:
     rows = {
         name: {
             "Optimizer": name,
             "Seeds": len(seeds),
-            "Accuracy": mean_and_deviation(scores(seeds, "test_accuracy")),
-            "Loss": mean_and_deviation(scores(seeds, "test_loss"), ".3f"),
+            "Accuracy": mean_and_deviation(scores(seeds, f"{split}_accuracy")),
+            "Loss": mean_and_deviation(scores(seeds, f"{split}_loss"), ".3f"),
             "Training accuracy": mean_and_deviation(scores(seeds, "train_accuracy")),
             **_beside_the_paper(name, seeds),
         }
@@ -101,13 +101,14 @@ def _beside_the_paper(name: str, seeds: Seeds) -> dict[str, str]:
     }
 
 
-def _differences(baseline: str, results: Group) -> str:
+def _differences(baseline: str, results: Group, split: str) -> str:
     pairs = [(name, baseline) for name in results if name != baseline]
     pairs += [(f"{baseline}_mc", baseline + rival) for rival in ("_mc_paper", "_gc")]
     rows = []
     for name, rival in pairs:
         if count := len(results.get(name, {}).keys() & results.get(rival, {}).keys()):
-            cells = (paired(results[name], results[rival], m).text(d) for m, d in DIGITS.items())
+            both = results[name], results[rival]
+            cells = (paired(*both, f"{split}_{m}").text(d) for m, d in DIGITS.items())
             rows.append([f"{name} minus {rival}", count, *cells])
     return table(["Difference", "Pairs", "Accuracy", "Loss"], rows) if rows else ""
 

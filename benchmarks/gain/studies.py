@@ -10,6 +10,14 @@ from mc_experiments.reporting.comparison import Setting
 
 CENTRED = ("adam_gc", "adam_mc_paper", "adam_mc")
 HALVES = ("benchmarks.gain.ablation:vectors_only", "benchmarks.gain.ablation:kernels_only")
+IDEAS = (
+    "adam_mc_filter",
+    HALVES[0],
+    *(
+        f"benchmarks.gain.ideas:{name}"
+        for name in ("nine_tenths", "whole_mean", "whole_for_filters", "centred_step")
+    ),
+)
 SCALED_DOWN = {"limit": 10_000, "width": 32, "epochs": 50, "precision": "bfloat16"}
 RATES = [Setting(rate, None) for rate in (3e-4, 1e-3, 3e-3)]
 RATES_WITH_DECAY = [Setting(rate, 0.1) for rate in (1e-3, 3e-3, 1e-2)]
@@ -62,6 +70,13 @@ STUDIES = {
             Contest("adam", CENTRED, RATES),
             Contest("adamw", ["adamw_mc"], RATES_AND_DECAYS),
         ],
+    ),
+    "ideas": Study(
+        "Other defaults",
+        "The scaled-down ResNet18, on seeds of its own and **scored on validation images**. "
+        "`benchmarks/gain/ideas.py` defines the candidates.",
+        Images.of(**SCALED_DOWN, image_size=16),
+        [Contest("adam", ("adam_mc_paper", "adam_mc", *IDEAS), seeds=range(101, 105))],
     ),
     "finetuning": Study(
         "Fine-tuning a pretrained ResNet18",

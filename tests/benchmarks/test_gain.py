@@ -10,7 +10,7 @@ import pytest
 
 import mc_optax as mc
 from benchmarks.gain import __main__ as command
-from benchmarks.gain import ablation, images, language
+from benchmarks.gain import ablation, ideas, images, language
 from benchmarks.gain.contest import Contest, Job
 from benchmarks.gain.report import write_report
 from benchmarks.gain.studies import STUDIES, Study
@@ -64,6 +64,18 @@ def test_a_challenger_gets_the_rate_that_validation_chose_for_its_baseline(tmp_p
     assert "| adamw_mc minus adamw | 1 | " in report.read_text("utf-8")
 
 
+def test_a_contest_on_tuning_seeds_reports_validation_scores(tmp_path, monkeypatch):
+    tiny = language.Language(width=8, depth=0, context=4, epochs=1, steps_an_epoch=40)
+    contest = Contest("adamw", ["adamw_mc"], [Setting(0.1, 0.1)], seeds=[101])
+    monkeypatch.setattr(command, "STUDIES", {"tiny": Study("Tiny", "", tiny, [contest])})
+    command.main(["--out", str(tmp_path), "--train", "tiny"])
+    plain, centred = (
+        seeds[101].score("validation_loss") for seeds in contest.results(tmp_path / "tiny").values()
+    )
+    report = (tmp_path / "report.md").read_text("utf-8")
+    assert f"| {plain:.3f} |" in report and f"| {centred - plain:+.3f} |" in report
+
+
 def test_only_tuning_runs_hold_out_images():
     setting = Setting(1, None)
     tuning, _ = Contest("adam", [], [setting, Setting(2, None)]).tuning()
@@ -84,6 +96,22 @@ def test_the_ablation_centres_one_kind_of_leaf_each():
         (ablation.kernels_only, plain | {"kernel": whole["kernel"]}),
     ]:
         jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, 1e-4), step(half), expected)
+
+
+@pytest.mark.parametrize(
+    ("idea", "of_vector", "of_filter"),
+    [
+        (ideas.nine_tenths, 0.1, 0.1),
+        (ideas.whole_mean, 0, 0),
+        (ideas.whole_for_filters, 0.25, 0),
+        (ideas.centred_step, 0.25, 0),
+    ],
+)
+def test_the_share_of_a_common_step_that_each_idea_leaves(idea, of_vector, of_filter):
+    grads = {"vector": jnp.ones(5), "kernel": jnp.ones((3, 3, 16, 2)) * jnp.array([1, 2])}
+    steps, _ = idea(1.0).update(grads, idea(1.0).init(grads))
+    np.testing.assert_allclose(-steps["vector"], of_vector, atol=1e-5)
+    np.testing.assert_allclose(-steps["kernel"], of_filter, atol=1e-5)
 
 
 def test_means():
