@@ -64,10 +64,11 @@ STUDIES = {
     ),
     "vgg": Study(
         "VGG16, scaled down",
-        "Half the width, 10,000 training images at 32x32, and 50 epochs.",
-        Images.of(**SCALED_DOWN, model="vgg16"),
+        "A quarter of the width, 10,000 training images at 32x32, and 50 epochs. "
+        "Adam has the paper's rate.",
+        Images.of(**SCALED_DOWN | {"width": 16}, model="vgg16"),
         [
-            Contest("adam", CENTRED, RATES),
+            Contest("adam", CENTRED),
             Contest("adamw", ["adamw_mc"], RATES_AND_DECAYS),
         ],
     ),
