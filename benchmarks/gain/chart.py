@@ -14,14 +14,15 @@ SPACING = 0.24
 
 
 def draw_gains(out: Path, studies: Mapping[str, Study]) -> Figure:
-    """A row for each contest on test data that has several seeds, and so an interval."""
+    """A row for each contest on test data with several seeds. An optimizer needs all of them."""
     figure = Figure(figsize=(8.5, 3.9), layout="constrained")
     axes, rows, legend = figure.add_subplot(), [], {}
     for name, study in studies.items():
         for contest in study.contests:
             results, baseline = contest.results(out / name), contest.baseline
-            shown = [key for key in SHOWN if len(results.get(baseline + key, ())) > 1]
-            if not shown or contest.split != "test" or len(results.get(baseline, ())) < 2:
+            whole = {label for label, runs in results.items() if len(runs) == len(contest.seeds)}
+            shown = [key for key in SHOWN if {baseline, baseline + key} <= whole]
+            if not shown or contest.split != "test" or len(contest.seeds) < 2:
                 continue
             for place, key in enumerate(shown):
                 gain = paired(results[baseline + key], results[baseline], "test_accuracy")

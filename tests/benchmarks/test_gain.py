@@ -11,6 +11,7 @@ import pytest
 import mc_optax as mc
 from benchmarks.gain import __main__ as command
 from benchmarks.gain import ablation, ideas, images, language
+from benchmarks.gain.chart import draw_gains
 from benchmarks.gain.contest import Contest, Job
 from benchmarks.gain.report import write_report
 from benchmarks.gain.studies import STUDIES, Study
@@ -25,6 +26,17 @@ def test_the_committed_report_is_what_its_runs_give(tmp_path):
     shutil.copytree(RESULTS, tmp_path, dirs_exist_ok=True)
     (tmp_path / "report.md").unlink()
     assert write_report(tmp_path, STUDIES).read_bytes() == (RESULTS / "report.md").read_bytes()
+
+
+def test_the_chart_leaves_out_an_optimizer_that_lacks_a_seed(tmp_path):
+    def shown():
+        legend = draw_gains(tmp_path, {"resnet": STUDIES["resnet"]}).legends[0]
+        return {text.get_text() for text in legend.get_texts()}
+
+    shutil.copytree(RESULTS / "resnet", tmp_path / "resnet")
+    before = shown()
+    shutil.rmtree(tmp_path / "resnet/adam_gc-rate0.001-seed2")
+    assert before - shown() == {"gradient centralization"}
 
 
 def test_every_interval_in_the_docs_stands_in_the_report():
