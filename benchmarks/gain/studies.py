@@ -58,9 +58,9 @@ STUDIES = {
     ),
     "all_images": Study(
         "ResNet18, scaled down, on all images",
-        "Half the width, all 50,000 training images at 16x16, and the paper's 100 epochs and rate.",
-        Images.of(**SCALED_DOWN | {"limit": None, "epochs": 100}, image_size=16),
-        [Contest("adam", ["adam_mc_paper", "adam_mc"], seeds=[0, 1])],
+        "Half the width, all 50,000 training images at 16x16, 25 epochs, and the paper's rate.",
+        Images.of(width=32, image_size=16, epochs=25, precision="float32"),
+        [Contest("adam", ["adam_mc_paper", "adam_mc"])],
     ),
     "vgg": Study(
         "VGG16, scaled down",
