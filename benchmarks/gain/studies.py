@@ -60,7 +60,7 @@ STUDIES = {
         "ResNet18, scaled down, on all images",
         "Half the width, all 50,000 training images at 16x16, 25 epochs, and the paper's rate.",
         Images.of(width=32, image_size=16, epochs=25, precision="float32"),
-        [Contest("adam", ["adam_mc_paper", "adam_mc"])],
+        [Contest("adam", ["adam_mc_paper", "adam_mc"], seeds=[0, 1])],
     ),
     "vgg": Study(
         "VGG16, scaled down",
@@ -76,7 +76,7 @@ STUDIES = {
         "Other defaults",
         "The scaled-down ResNet18, on seeds of its own and **scored on validation images**. "
         "`benchmarks/gain/ideas.py` defines the candidates.",
-        Images.of(**SCALED_DOWN, image_size=16),
+        Images.of(**SCALED_DOWN | {"precision": "float32"}, image_size=16),
         [Contest("adam", ("adam_mc_paper", "adam_mc", *IDEAS), seeds=range(101, 105))],
     ),
     "finetuning": Study(
