@@ -1,5 +1,6 @@
 """The studies' report, from their run folders."""
 
+import collections
 import json
 import statistics
 from collections.abc import Iterator, Mapping
@@ -66,13 +67,21 @@ def _contest(contest: Contest, study: Path) -> Iterator[str]:
 
 def _left_out(contest: Contest, study: Path) -> Iterator[str]:
     jobs = contest.reported(study) or contest.tuning()
-    outcomes = {escape(job.folder(study).path.name): job.outcome(study) for job in jobs}
+    outcomes = {job.folder(study).path.name: job.outcome(study) for job in jobs}
     if not any(outcomes.values()):
         yield "**Not run.**"
     elif missing := [name for name, run in outcomes.items() if not run]:
-        yield f"**Not run:** {', '.join(missing)}."
+        yield f"**Not run:**\n\n{_listing(missing)}"
     if diverged := [name for name, run in outcomes.items() if run and run.failure]:
-        yield f"**Diverged, and left out:** {', '.join(diverged)}."
+        yield f"**Diverged, and left out:**\n\n{_listing(diverged)}"
+
+
+def _listing(folders: list[str]) -> str:
+    """A line for each optimizer and setting, with its seeds."""
+    seeds = collections.defaultdict(list)
+    for name, seed in (folder.rsplit("-seed", 1) for folder in folders):
+        seeds[name].append(seed)
+    return "\n".join(f"- {escape(name)}: seed {', '.join(seeds[name])}" for name in seeds)
 
 
 def _scores(results: Group, split: str) -> str:
@@ -103,7 +112,11 @@ def _beside_the_paper(name: str, seeds: Seeds) -> dict[str, str]:
 
 def _differences(baseline: str, results: Group, split: str) -> str:
     pairs = [(name, baseline) for name in results if name != baseline]
-    pairs += [(f"{baseline}_mc", baseline + rival) for rival in ("_mc_paper", "_gc")]
+    default = f"{baseline}_mc"
+    if split == "validation":  # the others are candidates for its place
+        pairs += [(name, default) for name in results if name not in (baseline, default)]
+    else:
+        pairs += [(default, baseline + rival) for rival in ("_mc_paper", "_gc")]
     rows = []
     for name, rival in pairs:
         if count := len(results.get(name, {}).keys() & results.get(rival, {}).keys()):

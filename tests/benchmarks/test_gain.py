@@ -65,7 +65,7 @@ def test_a_challenger_gets_the_rate_that_validation_chose_for_its_baseline(tmp_p
     training = ["--out", str(tmp_path), "--train", "tiny"]
     command.main([*training, "--optimizers", "adamw"])
     report = tmp_path / "report.md"
-    assert "**Not run:** adamw_mc-rate0.1-decay0.1-seed0." in report.read_text("utf-8")
+    assert "**Not run:**\n\n- adamw_mc-rate0.1-decay0.1: seed 0\n" in report.read_text("utf-8")
 
     stamps = {file: file.stat().st_mtime_ns for file in tmp_path.glob("tiny/*/metrics.jsonl")}
     command.main(training)
@@ -86,6 +86,18 @@ def test_a_contest_on_tuning_seeds_reports_validation_scores(tmp_path, monkeypat
     )
     report = (tmp_path / "report.md").read_text("utf-8")
     assert f"| {plain:.3f} |" in report and f"| {centred - plain:+.3f} |" in report
+
+
+def test_a_candidate_is_compared_with_the_default(tmp_path):
+    shutil.copytree(RESULTS / "ideas", tmp_path / "ideas")
+    results = STUDIES["ideas"].contests[0].results(tmp_path / "ideas")
+    seeds = results["whole_mean"].keys() & results["adam_mc"].keys()
+    candidate, default = (
+        np.mean([results[name][seed].score("validation_accuracy") for seed in seeds])
+        for name in ("whole_mean", "adam_mc")
+    )
+    report = write_report(tmp_path, {"ideas": STUDIES["ideas"]}).read_text("utf-8")
+    assert f"| whole_mean minus adam_mc | {len(seeds)} | {candidate - default:+.2f} " in report
 
 
 def test_only_tuning_runs_hold_out_images():
