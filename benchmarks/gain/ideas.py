@@ -20,6 +20,16 @@ def whole_for_filters(learning_rate: optax.Schedule) -> optax.GradientTransforma
     return mc.adam_mc(learning_rate, moment_transform=centre)
 
 
+def every_filter(learning_rate: optax.Schedule) -> optax.GradientTransformation:
+    """The stem and dense kernels are centred by filter too."""
+
+    def axes(params: optax.Params) -> optax.Params:
+        return jax.tree.map(lambda leaf: slice(-1) if leaf.ndim > 1 else slice(None), params)
+
+    centre = mc.centralize_first_moment(axes, strength=STRENGTH)
+    return mc.adam_mc(learning_rate, moment_transform=centre)
+
+
 def centred_step(learning_rate: optax.Schedule) -> optax.GradientTransformation:
     """Dividing by the second moment gives a filter's step a mean again. This removes it."""
     return optax.chain(mc.adam_mc(learning_rate), optax.masked(_centre(1.0), _has_filters))

@@ -42,7 +42,7 @@ CENTRINGS = {
     "": Centring("no centring"),
     "_gc": Centring("gradient centralization", gradients=True),
     "_mc": Centring("the library's default", moment="default"),
-    "_mc_filter": Centring("the default, but for each filter of every kernel", moment="filter"),
+    "_mc_filter": Centring("each filter of every kernel, and no vectors", moment="filter"),
     "_mc_paper": Centring("the published formula", moment="paper"),
 }
 

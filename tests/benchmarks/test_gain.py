@@ -128,6 +128,7 @@ def test_the_ablation_centres_one_kind_of_leaf_each():
         (ideas.nine_tenths, 0.1, 0.1),
         (ideas.whole_mean, 0, 0),
         (ideas.whole_for_filters, 0.25, 0),
+        (ideas.every_filter, 0.25, 0.25),
         (ideas.centred_step, 0.25, 0),
     ],
 )
@@ -136,6 +137,11 @@ def test_the_share_of_a_common_step_that_each_idea_leaves(idea, of_vector, of_fi
     steps, _ = idea(1.0).update(grads, idea(1.0).init(grads))
     np.testing.assert_allclose(-steps["vector"], of_vector, atol=1e-5)
     np.testing.assert_allclose(-steps["kernel"], of_filter, atol=1e-5)
+
+
+def test_every_filter_centres_each_unit_of_a_dense_kernel():
+    grads, idea = jnp.ones((4, 2)) * jnp.array([1, -1]), ideas.every_filter(1.0)
+    np.testing.assert_allclose(idea.update(grads, idea.init(grads))[0], -0.25 * grads, atol=1e-5)
 
 
 def test_means():
