@@ -15,7 +15,13 @@ IDEAS = (
     HALVES[0],
     *(
         f"benchmarks.gain.ideas:{name}"
-        for name in ("nine_tenths", "whole_mean", "whole_for_filters", "every_filter", "centred_step")
+        for name in (
+            "nine_tenths",
+            "whole_mean",
+            "whole_for_filters",
+            "every_filter",
+            "centred_step",
+        )
     ),
 )
 SCALED_DOWN = {"limit": 10_000, "width": 32, "epochs": 50, "precision": "bfloat16"}
