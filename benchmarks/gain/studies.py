@@ -32,6 +32,11 @@ RATES_AND_DECAYS = [
     *(Setting(3e-3, decay) for decay in (0.3, 1, 3)),
     *(Setting(rate, decay) for rate, decay in [(1e-3, 3), (3e-4, 10)]),
 ]
+# VGG16 trains slowly at the highest of those rates, and fits less of its training set.
+GENTLER_RATES_AND_DECAYS = [
+    *(Setting(rate, decay) for rate in (3e-3, 1e-3) for decay in (0.3, 1)),
+    Setting(3e-4, 3),
+]
 
 
 class Study(NamedTuple):
@@ -75,7 +80,7 @@ STUDIES = {
         Images.of(**SCALED_DOWN | {"width": 16}, model="vgg16"),
         [
             Contest("adam", CENTRED),
-            Contest("adamw", ["adamw_mc"], RATES_AND_DECAYS),
+            Contest("adamw", ["adamw_mc"], GENTLER_RATES_AND_DECAYS),
         ],
     ),
     "ideas": Study(
