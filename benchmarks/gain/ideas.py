@@ -35,6 +35,16 @@ def centred_step(learning_rate: optax.Schedule) -> optax.GradientTransformation:
     return optax.chain(mc.adam_mc(learning_rate), optax.masked(_centre(1.0), _has_filters))
 
 
+def plain_decay(learning_rate: optax.Schedule, weight_decay: float) -> optax.GradientTransformation:
+    """The trainer's `adamw_mc`, but a kernel's mean decays in full."""
+
+    def kernels(params: optax.Params) -> optax.Params:
+        return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+    decay = optax.add_decayed_weights(weight_decay, kernels)
+    return optax.chain(mc.scale_by_adam(), decay, optax.scale_by_learning_rate(learning_rate))
+
+
 def _centre(strength: float) -> optax.GradientTransformation:
     return mc.centralize_first_moment(mc.per_filter, strength=strength)
 

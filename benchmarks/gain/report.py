@@ -3,7 +3,7 @@
 import collections
 import json
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.gain.chart import draw_gains
@@ -46,7 +46,7 @@ def write_report(out: Path, studies: Mapping[str, Study]) -> Path:
         results = study.contests[0].results(out / name)
         if study.shows_detail and results:
             curves = draw_zoomed(f"{study.title} (mean and range of seeds)", results)
-            parts += [MEANS_NOTE, _means(results, out / name)]
+            parts += [MEANS_NOTE, _means(study.contests, out / name)]
             parts += [folder.picture(f"curves-{name}", "Scores by epoch", curves)]
     return Path(folder.report(parts))
 
@@ -136,7 +136,8 @@ def _tuning(contest: Contest, study: Path) -> str:
     return table(["Rate", "Weight decay", "Validation accuracy", "Note"], rows)
 
 
-def _means(results: Group, study: Path) -> str:
+def _means(contests: Sequence[Contest], study: Path) -> str:
+    results = {name: seeds for each in contests for name, seeds in each.results(study).items()}
     rows = []
     for name, seeds in results.items():
         files = [study / run.name / MEANS for run in seeds.values()]

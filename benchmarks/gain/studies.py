@@ -88,7 +88,15 @@ STUDIES = {
         "The scaled-down ResNet18, on seeds of its own and **scored on validation images**. "
         "`benchmarks/gain/ideas.py` defines the candidates.",
         Images.of(**SCALED_DOWN | {"precision": "float32"}, image_size=16),
-        [Contest("adam", ("adam_mc_paper", "adam_mc", *IDEAS), seeds=range(101, 105))],
+        [
+            Contest("adam", ("adam_mc_paper", "adam_mc", *IDEAS), seeds=range(101, 105)),
+            Contest(
+                "adamw",
+                ("adamw_mc", "benchmarks.gain.ideas:plain_decay"),
+                [Setting(1e-3, 3)],  # as `resnet` chose
+                seeds=range(101, 105),
+            ),
+        ],
     ),
     "finetuning": Study(
         "Fine-tuning a pretrained ResNet18",

@@ -15,6 +15,7 @@ from benchmarks.gain.chart import draw_gains
 from benchmarks.gain.contest import Contest, Job
 from benchmarks.gain.report import write_report
 from benchmarks.gain.studies import STUDIES, Study
+from mc_experiments.optimizers import OPTIMIZERS
 from mc_experiments.reporting.comparison import Setting
 
 ROOT = Path(__file__).parents[2]
@@ -142,6 +143,19 @@ def test_the_share_of_a_common_step_that_each_idea_leaves(idea, of_vector, of_fi
 def test_every_filter_centres_each_unit_of_a_dense_kernel():
     grads, idea = jnp.ones((4, 2)) * jnp.array([1, -1]), ideas.every_filter(1.0)
     np.testing.assert_allclose(idea.update(grads, idea.init(grads))[0], -0.25 * grads, atol=1e-5)
+
+
+def test_plain_decay_differs_from_the_default_in_a_filters_mean_alone():
+    params = {"vector": jnp.ones(5), "kernel": jnp.ones((3, 3, 16, 2))}
+
+    def step(optimizer):
+        return optimizer.update(params, optimizer.init(params), params)[0]
+
+    default = step(OPTIMIZERS["adamw_mc"].build(1.0, weight_decay=0.4))
+    plain = step(ideas.plain_decay(1.0, 0.4))
+    np.testing.assert_allclose(-default["kernel"], 0.25 + 0.1, atol=1e-5)
+    np.testing.assert_allclose(-plain["kernel"], 0.25 + 0.4, atol=1e-5)
+    np.testing.assert_allclose(plain["vector"], default["vector"], atol=1e-6)
 
 
 def test_means():
