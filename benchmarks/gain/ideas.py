@@ -4,7 +4,7 @@ import jax
 import optax
 
 import mc_optax as mc
-from mc_experiments.optimizers import STRENGTH
+from mc_experiments.optimizers import STRENGTH, kernels
 
 
 def nine_tenths(learning_rate: optax.Schedule) -> optax.GradientTransformation:
@@ -37,10 +37,6 @@ def centred_step(learning_rate: optax.Schedule) -> optax.GradientTransformation:
 
 def plain_decay(learning_rate: optax.Schedule, weight_decay: float) -> optax.GradientTransformation:
     """The trainer's `adamw_mc`, but a kernel's mean decays in full."""
-
-    def kernels(params: optax.Params) -> optax.Params:
-        return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
-
     decay = optax.add_decayed_weights(weight_decay, kernels)
     return optax.chain(mc.scale_by_adam(), decay, optax.scale_by_learning_rate(learning_rate))
 

@@ -85,7 +85,6 @@ class Optimizer:
         self, learning_rate: "optax.ScalarOrSchedule", **tuning: Any
     ) -> "optax.GradientTransformation":
         """`tuning` replaces `defaults`. Checkpoints depend on the order of the chain."""
-        import jax
         import optax
 
         import mc_optax as mc
@@ -103,16 +102,19 @@ class Optimizer:
         else:
             scale = optax.chain(optax.trace(given["b1"]), centring["moment_transform"])
         parts = [mc.centralize_gradients() if self.centring.gradients else optax.identity(), scale]
-
-        def kernels(params: optax.Params) -> Any:
-            return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
-
         decay = given["weight_decay"], None if rule.decays_vectors else kernels
         if rule.decoupled:
             parts.append(mc.add_decayed_weights(*decay, **centring))
         else:
             parts.insert(0, optax.add_decayed_weights(*decay))
         return optax.chain(*parts, optax.scale_by_learning_rate(learning_rate))
+
+
+def kernels(params: "optax.Params") -> Any:
+    """A mask that leaves out the vectors."""
+    import jax
+
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
 
 
 OPTIMIZERS = {
