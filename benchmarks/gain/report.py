@@ -44,9 +44,10 @@ def write_report(out: Path, studies: Mapping[str, Study]) -> Path:
         for contest in study.contests:
             parts += _contest(contest, out / name)
         results = study.contests[0].results(out / name)
-        if study.shows_detail and results:
-            curves = draw_zoomed(f"{study.title} (mean and range of seeds)", results)
+        if study.shows_means and results:
             parts += [MEANS_NOTE, _means(study.contests, out / name)]
+        if study.shows_curves and results:
+            curves = draw_zoomed(f"{study.title} (mean and range of seeds)", results)
             parts += [folder.picture(f"curves-{name}", "Scores by epoch", curves)]
     return Path(folder.report(parts))
 

@@ -44,7 +44,8 @@ class Study(NamedTuple):
     description: str
     task: Images | Language
     contests: Sequence[Contest]
-    shows_detail: bool = False  # the curves and means of its first contest
+    shows_means: bool = False
+    shows_curves: bool = False  # of its first contest
 
 
 STUDIES = {
@@ -53,7 +54,8 @@ STUDIES = {
         "All 50,000 training images, 100 epochs, and the paper's recipe and rate.",
         Images.of(),
         [Contest("adam", CENTRED)],
-        shows_detail=True,
+        shows_means=True,
+        shows_curves=True,
     ),
     "resnet": Study(
         "ResNet18, scaled down",
@@ -65,7 +67,8 @@ STUDIES = {
             Contest("radam", ["radam_mc"], seeds=[0]),
             Contest("adabelief", ["adabelief_mc"], seeds=[0]),
         ],
-        shows_detail=True,
+        shows_means=True,
+        shows_curves=True,
     ),
     "all_images": Study(
         "ResNet18, scaled down, on all images",
@@ -97,6 +100,7 @@ STUDIES = {
                 seeds=range(101, 105),
             ),
         ],
+        shows_means=True,
     ),
     "finetuning": Study(
         "Fine-tuning a pretrained ResNet18",
